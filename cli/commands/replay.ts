@@ -81,7 +81,18 @@ async function planReplay({ openJournal }: Deployment, { source, stored, targets
     );
   }
   const kept = { low: oldest?.number ?? 1, high: position.number };
-  const wanted = start.time === undefined ? (start.entry ?? kept.low) : await firstSince(journal, kept, start.time);
+  // Entries with no old values are from before the source had any target of events.
+  kept.low = await firstWhere(
+    journal,
+    kept,
+    async ({ catalog }) => !(await journal.readCatalog(catalog)).dropsOldValues,
+  );
+  const { entry = kept.low, time } = start;
+  // A change is captured after it is committed, so none that was committed since a time is in an earlier entry.
+  const wanted =
+    time === undefined
+      ? Math.max(entry, kept.low)
+      : await firstWhere(journal, kept, ({ writtenAt }) => writtenAt >= time);
   if (wanted > kept.high) return [];
   // An entry can lie within a transaction, which is then sent from its start.
   const before = wanted > kept.low ? await journal.readHeader(wanted - 1) : undefined;
@@ -89,13 +100,17 @@ async function planReplay({ openJournal }: Deployment, { source, stored, targets
   return [{ source, target, first, last: kept.high }];
 }
 
-/** A change is captured after it is committed, so nothing that was committed since that time lies before this entry. */
-async function firstSince(journal: Journal, kept: { low: number; high: number }, time: number): Promise<number> {
+/** The first of these entries that passes a test, which all later ones must pass too. */
+async function firstWhere(
+  journal: Journal,
+  kept: { low: number; high: number },
+  passes: (header: EntryHeader) => boolean | Promise<boolean>,
+): Promise<number> {
   let [low, high] = [kept.low, kept.high + 1];
   while (low < high) {
     const middle = Math.floor((low + high) / 2);
-    if ((await headerOf(journal, middle)).writtenAt < time) low = middle + 1;
-    else high = middle;
+    if (await passes(await headerOf(journal, middle))) high = middle;
+    else low = middle + 1;
   }
   return low;
 }

@@ -64,7 +64,10 @@ export async function recall(stores: Stores | undefined, { name }: SourceConfig)
 
 /** The catalog that capture would next work with. */
 export function catalogAfter(known: Catalog | undefined, found: Pick<Inspection, "tables" | "gaps">): Catalog {
-  return nextCatalog(known, found, systemClock) ?? known ?? { id: "", tables: [] };
+  return (
+    nextCatalog(known, { ...found, dropsOldValues: known?.dropsOldValues }, systemClock) ??
+    known ?? { id: "", tables: [] }
+  );
 }
 
 async function lookAtSource(config: SourceConfig, settings: Settings, stores: Stores | undefined) {

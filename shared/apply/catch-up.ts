@@ -12,7 +12,7 @@ import { clearExposures } from "./exposures.ts";
 import { stateOf } from "./feed-state.ts";
 import { sendHeartbeat } from "./freshness.ts";
 import { keepIndexes } from "./indexes.ts";
-import { readLayout } from "./layout.ts";
+import { readLayout, withoutWaitingFeeds } from "./layout.ts";
 import { Pipeline, type UnitSteps } from "./pipeline.ts";
 import { isReconciled, reconcile } from "./reconcile.ts";
 import { renameFeeds } from "./renames.ts";
@@ -49,7 +49,8 @@ async function visitTarget(facts: VisitFacts): Promise<void> {
   const { clock, entries, latest, planFeeds, reporter } = facts;
   const target = await facts.openTarget();
   const havePausesChanged = watchPauses(facts);
-  const layout = (catalog: string) => readLayout(entries.journal, catalog, latest.catalog, planFeeds);
+  const layout = (catalog: string) =>
+    readLayout(entries.journal, catalog, latest.catalog, planFeeds).then(withoutWaitingFeeds);
   /** The bookmark that the report tells of. */
   let reported: Bookmark | undefined;
   const report = async (bookmark: Bookmark) => {

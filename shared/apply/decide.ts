@@ -57,7 +57,9 @@ export function decide(
   const stopping = layout.refusals.filter(({ table = "" }) => layout.tables.has(known.get(table)?.table ?? ""));
   const kept = new Set([...layout.feeds.map(({ id }) => id), ...stopping.map(({ table }) => table)]);
   const removed = held.feeds.filter(({ id }) => !kept.has(id));
-  const abandoned = removed.filter(({ table }) => layout.wanted.has(table) && !layout.tables.get(table)?.problem);
+  const abandoned = removed.filter(
+    ({ id, table }) => layout.wanted.has(table) && !layout.tables.get(table)?.problem && !layout.waiting?.has(id),
+  );
   return { reviews, removed, abandoned, broken: stopping[0] };
 }
 

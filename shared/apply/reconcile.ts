@@ -52,6 +52,9 @@ export async function* reconcile(visit: Visit, to: NextBookmark, orders: Order[]
   const target = await pipeline.idleTarget();
   const changed = reviews.filter(({ prepare }) => prepare).map(({ feed }) => feed);
   const takeOver = orders.some((order) => order.kind === "reload" && order.takeOver);
+  // A table that cannot become a trail is refused while it is still fed, so that the config can be put back with no gap.
+  const intoTrails = removed.flatMap(({ id }) => layout.waiting?.get(id) ?? []);
+  if (intoTrails.length > 0) await target.inspectTables?.(intoTrails, takeOver);
   const tables = (changed.length > 0 && (await target.inspectTables?.(changed, takeOver))) || [];
   if (changed.length > 0) yield { kind: "schema", feeds: changed, takeOver, expected: tables };
   for (const { feed, gap } of reviews) if (gap !== undefined) yield { kind: "gap", feed, reason: gap };

@@ -6,7 +6,7 @@ import type { Inspection } from "../source/source.ts";
 /** The catalog that an inspection calls for, or nothing when the known one still holds. */
 export function nextCatalog(
   known: Catalog | undefined,
-  inspection: Pick<Inspection, "tables" | "gaps">,
+  inspection: Pick<Inspection, "tables" | "gaps" | "dropsOldValues">,
   clock: Clock,
 ): Catalog | undefined {
   const before = new Map(known?.tables.map((each) => [each.table.id, each]));
@@ -25,8 +25,11 @@ export function nextCatalog(
     return unchanged ? old : { table, binding, indexes, problem, epoch: old.epoch, gap: old.gap };
   });
 
+  const { dropsOldValues } = inspection;
   const holds = known?.tables.length === tables.length && tables.every((each) => before.get(each.table.id) === each);
-  return holds ? undefined : { id: clock.randomId(), tables };
+  return holds && known.dropsOldValues === dropsOldValues
+    ? undefined
+    : { id: clock.randomId(), tables, dropsOldValues };
 }
 
 /** Compares as stored, where an undefined property and a missing one are alike. */

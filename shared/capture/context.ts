@@ -13,6 +13,8 @@ export interface CaptureContext {
   targets: readonly string[];
   /** Those of them that are no sinks. */
   databases: readonly string[];
+  /** Whether any target uses an update's old values. */
+  needsOldValues: boolean;
   limits: CaptureLimits;
   /** Shared with the other sources on its server. */
   connections: LoadConnections;

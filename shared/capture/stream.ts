@@ -18,8 +18,10 @@ export async function inspectSource(
   let state = writer.confirmed?.state;
   const accepts = acceptedBreaks(controls, state?.lastOrder ?? controls.revision);
   const remembered = known ? undefined : await context.rememberedTables?.();
-  const look = () =>
-    context.source.inspect({ position: state?.position, tables: known?.tables ?? [], remembered, accepts });
+  // A journal that has once kept old values always will, so a trail that is out of the config for a time misses none.
+  const dropsOldValues = (!context.needsOldValues && (!known || known.dropsOldValues)) || undefined;
+  const wanted = { tables: known?.tables ?? [], remembered, accepts, dropsOldValues };
+  const look = () => context.source.inspect({ position: state?.position, ...wanted });
 
   let inspection = await look();
   let changed = nextCatalog(known, inspection, context.clock);

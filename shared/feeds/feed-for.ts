@@ -10,7 +10,7 @@ import { checkSinkFilter, type Screened, targetTakes, withheldColumns } from "..
 import type { Feed, FeedColumn } from "./feed.ts";
 import { compileFilter, type PlacedColumn } from "./filter/compile.ts";
 import { checkedCopies } from "./keyless.ts";
-import { identity, spell } from "./rules.ts";
+import { identity, makesLogs, spell } from "./rules.ts";
 import { addedColumns } from "./transform/added-columns.ts";
 import { transformOf } from "./transform/load.ts";
 import { TableTransform } from "./transform/table-transform.ts";
@@ -35,7 +35,7 @@ const RESERVED_PREFIX = /^_tr_/i;
 export function feedFor(route: Route): Feed {
   const { target, rule, table, into } = route;
   const mode = rule.mode ?? target.mode;
-  const isLog = mode?.isLog ?? !target.capabilities.mergesByKey;
+  const isLog = makesLogs(target, rule);
   if (RESERVED_PREFIX.test(into.name)) {
     throw refusal("name_reserved", `Table names that start with _tr_ are Tailrace's own.`, "Rename it with `into`.");
   }

@@ -16,7 +16,7 @@ import type { Hasher } from "../privacy/hashing.ts";
 import { rulesOfAliases } from "../privacy/rules.ts";
 import type { Feed, FeedPlan, PlanFeeds } from "./feed.ts";
 import { feedFor, type Route } from "./feed-for.ts";
-import { constantsOf, destination, identity, rulesFor } from "./rules.ts";
+import { constantsOf, destination, identity, makesLogs, rulesFor } from "./rules.ts";
 
 /** Applies a target's config to a source's tables. A table that cannot be mapped is refused, and the others go on. */
 export function planFeeds(
@@ -132,8 +132,7 @@ function findRoutes(target: TargetMapping, source: SourceConfig, tables: readonl
 /** Rows whose key the source has since withheld cannot be placed. The table returns, with a load, under its new key. */
 function lacksKey({ target, rule, table, screened }: Route): boolean {
   const isWithheld = ({ name }: Column, index: number) => !screened.columns[index] && table.key.includes(name);
-  const isLog = (rule.mode ?? target.mode)?.isLog ?? !target.capabilities.mergesByKey;
-  return !isLog && table.columns.some(isWithheld);
+  return !makesLogs(target, rule) && table.columns.some(isWithheld);
 }
 
 function byDestination(target: TargetMapping, routes: Candidate[]): Iterable<Candidate[]> {

@@ -19,6 +19,17 @@ export function rulesFor(target: TargetMapping, source: SourceConfig): SourceRul
   });
 }
 
+/** Whether an entry's tables are given every change, and keep no rows by key. */
+export function makesLogs(target: TargetMapping, rule: TableRule): boolean {
+  return (rule.mode ?? target.mode)?.isLog ?? !target.capabilities.mergesByKey;
+}
+
+/** A sink or a trail may show an update's old values, and a filter goes by them. Other tables need only an old key. */
+export function needsOldValues(target: TargetMapping, source: SourceConfig): boolean {
+  const needs = ({ rule }: SourceRule) => !target.mode || makesLogs(target, rule) || rule.where !== undefined;
+  return rulesFor(target, source).some(needs);
+}
+
 /** A name from the source, as the target spells it. */
 export function spell(target: Pick<TargetMapping, "names">, name: string): string {
   if (target.names === "source") return name;

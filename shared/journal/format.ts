@@ -5,8 +5,8 @@ import type { Catalog, Entry, EntryHeader, EntryRecord, Head } from "./journal.t
 const HEADER_VERSION = 2;
 /** Version 2 encrypts a cursor whose key is hashed, 3 adds keyless and split loads, and 4 adds rows as lines. */
 const ENTRY_VERSION = 4;
-/** Later versions only add fields: to columns and bindings, and in version 3 a table's indexes. */
-const CATALOG_VERSION = 3;
+/** Later versions only add fields: to columns and bindings, in version 3 a table's indexes, and in 4 `dropsOldValues`. */
+const CATALOG_VERSION = 4;
 const NEWLINE = Buffer.from("\n");
 
 const NO_ROWS = { bytes: Buffer.alloc(0), count: 0 };

@@ -75,6 +75,8 @@ export interface Addressee {
 export interface Catalog {
   id: string;
   tables: CatalogTable[];
+  /** Set while an update's old values are left out, unless it changes the key or the table has no key. */
+  dropsOldValues?: true | undefined;
 }
 
 export interface CatalogTable extends SourceTable {

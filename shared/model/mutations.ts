@@ -47,6 +47,7 @@ export const RULES = [
   "gap-fill",
   "load-identity",
   "load-request-id",
+  "log-awaits-old-values",
   "parent-id",
   "shadow-for-constraints",
   "start-at-boundary",

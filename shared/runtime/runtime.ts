@@ -12,6 +12,7 @@ import { type Config, isSqlTarget, type SourceConfig, type TargetConfig, targets
 import type { Settings } from "../config/settings.ts";
 import { checkStateName, readProofs } from "../control/verify/check-state.ts";
 import { planFeeds } from "../feeds/plan.ts";
+import { needsOldValues } from "../feeds/rules.ts";
 import type { Message, RangeTask } from "../journal/bus/bus.ts";
 import { decodeMessage, decodeTask } from "../journal/bus/format.ts";
 import { InProcessBus } from "../journal/bus/in-process.ts";
@@ -186,6 +187,7 @@ export class Runtime {
       },
       targets: targets.map(({ name }) => name),
       databases: targets.filter(isSqlTarget).map(({ name }) => name),
+      needsOldValues: targets.some((target) => needsOldValues(target, config)),
       limits: {
         batchBytes: capture.batchBytes,
         budgetMs: capture.budgetMs,

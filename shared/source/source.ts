@@ -44,6 +44,8 @@ export interface Known {
   remembered?: readonly SourceTable[];
   /** The id of the one table whose changes are wanted, if the others' are not. Only CDC heeds it. */
   only?: string;
+  /** Set where an update's old values are wanted only if it changes the key, or the table has none. */
+  dropsOldValues?: true | undefined;
   /** Whether an operator has just accepted this break in a table or in the whole database. */
   accepts(broken: Problem): boolean;
 }
@@ -59,6 +61,8 @@ export interface Inspection {
   from: Position;
   /** The tables as they are from `from` to `through`, in a stable order. */
   tables: SourceTable[];
+  /** Set if that was asked for, and the source has old values to leave out. */
+  dropsOldValues?: true | undefined;
   /** Tables that have lost changes after the known position. Their new bindings lead past the gap. */
   gaps: { table: string; reason: string }[];
   /** The boundary where `changes` ends. The boundary can move while the changes are read, so look at it afterwards. */

@@ -214,14 +214,14 @@ export class SimulatedCdc extends SourceServer<CdcTable> {
     return { after: hex(after), start: hex(instance.start), fall, regained: total - lowest };
   }
 
-  #page({ instance: described, columns, after, through, maxRows }: PageRequest): ChangePage {
+  #page({ instance: described, columns, beforeOnlyFor, after, through, maxRows }: PageRequest): ChangePage {
     const instance = this.#existing(described);
     const rows: ChangeRow[] = [];
     const reached = this.#reached();
     for (const commit of this.#commitsOf(instance, unhex(after.commit), Math.min(unhex(through), reached))) {
       if (rows.length >= maxRows) break;
       const from = hex(commit.lsn) === after.commit ? after.command : 0;
-      for (const row of changeRows(commit, instance, columns, from)) {
+      for (const row of changeRows(commit, instance, { columns, beforeOnlyFor }, from)) {
         if (comparePlaces(row, after) > 0 && rows.push(row) === maxRows) break;
       }
     }
@@ -248,7 +248,7 @@ const EVERY_COLUMN = Uint8Array.of(255, 255);
 function* changeRows(
   { lsn, at: localTime, changes }: Transaction,
   { objectId, conversions }: CaptureInstance,
-  columns: PageRequest["columns"],
+  { columns, beforeOnlyFor }: Pick<PageRequest, "columns" | "beforeOnlyFor">,
   fromCommand: number,
 ) {
   const commit = hex(lsn);
@@ -268,7 +268,10 @@ function* changeRows(
         values: asLineIfAble(values),
       };
     };
-    if (change.before) yield row(OPERATION.before, change.before);
+    const { before } = change;
+    const isChanged = (index: number) =>
+      before?.[present(columns[index]).name] !== change.row[present(columns[index]).name];
+    if (before && (beforeOnlyFor?.some(isChanged) ?? true)) yield row(OPERATION.before, before);
     yield row(OPERATION[change.op === "update" ? "after" : change.op], change.row);
   }
 }

@@ -1,6 +1,7 @@
 import type { SourceConfig } from "../../shared/config/config.ts";
 import type { PlanFeeds } from "../../shared/feeds/feed.ts";
 import { planFeeds } from "../../shared/feeds/plan.ts";
+import { needsOldValues } from "../../shared/feeds/rules.ts";
 import { parseConfig } from "../../shared/runtime/load-config.ts";
 import { present } from "./present.ts";
 
@@ -21,6 +22,7 @@ export interface SimulatedConfig {
   /** By target. */
   plans: Map<string, PlanFeeds>;
   tables: string[];
+  needsOldValues: boolean;
 }
 
 /** Tables are named by feed id. */
@@ -41,7 +43,8 @@ export function configFor(choices: Choices): SimulatedConfig {
     const { sources, targets } = parseConfig(JSON.stringify(file));
     const source = present(sources[0]);
     const plans = new Map(targets.map((target) => [target.name, planFeeds(target, source)]));
-    parsed.set(name, { source, plans, tables: Object.keys(file.sources.shop.tables) });
+    const tables = Object.keys(file.sources.shop.tables);
+    parsed.set(name, { source, plans, tables, needsOldValues: targets.some((one) => needsOldValues(one, source)) });
   }
   return present(parsed.get(name));
 }

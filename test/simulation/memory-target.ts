@@ -158,6 +158,7 @@ class Tables {
   write({ feed, changes, toTable, toShadow, fills }: FeedRows) {
     const table = this.edit(feed.id);
     for (const change of changes) {
+      if (feed.isLog && !feed.net && change.op === "update") assert.ok(change.before, `${feed.id} lacks old values`);
       if (feed.isLog) table.trail.push({ ...change, row: rowOf(feed, change.row) });
       else if (toTable) applyChange(feed, table.rows, change, fills);
       if (toShadow && countsCopies(feed) && change.op !== "load") table.waiting = [...(table.waiting ?? []), change];

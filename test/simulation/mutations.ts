@@ -18,6 +18,7 @@ const FOCUS: Partial<Record<Rule, string>> = {
   "gap-ends-count": "cleanup",
   "keyless-columns-reload": "column added",
   "ids-outlast-restore": "storage rolled back",
+  "log-awaits-old-values": "target removed or put back",
   "lost-part-loads-again": SPLIT_LOADS,
   "part-brought-up-to-date": SPLIT_LOADS,
   "part-not-before-its-entry": SPLIT_LOADS,

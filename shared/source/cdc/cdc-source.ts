@@ -65,7 +65,8 @@ export class CdcSource extends CatalogSource<CdcTable, Look, CdcServer> {
     const through = stop ?? end;
     const wanted = known.only === undefined ? plan.bound : plan.bound.filter(({ table }) => table.id === known.only);
     const range = { tables: firstChange ? wanted : [], after: from, open, through: through.commit, clock };
-    const reading = { ...range, hasher: this.hasher, limits: this.#limits };
+    const { dropsOldValues } = known;
+    const reading = { ...range, dropsOldValues, hasher: this.hasher, limits: this.#limits };
     const hasJob = catalog.tables.length > 0;
     const jobWarnings = hasJob ? captureJobWarnings(look, Date.parse(end.at)) : [];
     return {
@@ -74,6 +75,7 @@ export class CdcSource extends CatalogSource<CdcTable, Look, CdcServer> {
       more: stop !== undefined,
       present: { at: look.now, fence: fenceAt(look), resolve: (fence) => commitPast(fence as Fence, look) },
       tables: plan.tables,
+      dropsOldValues,
       gaps: plan.gaps,
       condition: {
         refusals: plan.refusals,

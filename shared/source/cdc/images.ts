@@ -25,8 +25,8 @@ export class CdcChange extends LazyChange implements SourceChange {
 }
 
 /**
- * The columns whose old value is read only if an update changed it, and is otherwise taken from the new row. Keys are
- * always read, so that no row's place at a target rests on the mask. SQL Server leaves stored large values out by itself.
+ * The columns whose old value is read only if an update changed it, and is otherwise taken from the new row. The key is
+ * read whole. SQL Server leaves stored large values out by itself.
  */
 export function sparedColumns({ table, reads }: Pick<BoundInstance, "table" | "reads">): number[] {
   return table.columns.flatMap(({ name }, index) => {
@@ -91,7 +91,7 @@ export function changeMaker(
       }
       const change = new CdcChange(table.id, place, clock.text(commit, place.localTime), old);
       if (change.op === "delete") change.unrecorded = nullsAmong(doubtful, toRow(place.values));
-      if (change.op === "update") {
+      if (old) {
         change.changed = readMask(place.mask).changed;
         if (large.length > 0 && change.before)
           change.unrecorded = unrecordedIn(change.before, change.row, change.changed);

@@ -1,4 +1,5 @@
 import { without } from "../../model/mutations.ts";
+import { keyIndexes } from "../../model/tables.ts";
 import { moved } from "../problems.ts";
 import { laterOf, NO_COMMIT } from "../server.ts";
 import type { BoundInstance } from "./bindings.ts";
@@ -16,6 +17,7 @@ import { type CdcChange, sparedColumns } from "./images.ts";
 export interface MergeState {
   server: CdcServer;
   through: string;
+  dropsOldValues: true | undefined;
   /** The size of a page if every reader is busy, and the size that a busy reader's can grow to. */
   shareBytes: number;
   pageBytes: number;
@@ -174,7 +176,9 @@ export class InstanceReader {
     const maxRows = Math.max(2, Math.min(MOST_ROWS, Math.floor(pageBytes / this.#rowBytes)));
     const limits = { maxRows, maxBytes: 2 * pageBytes };
     const spared = sparedColumns(this.#reading);
-    const request = { table, instance, columns: reads, spared, after, through: merge.through, ...limits };
+    const beforeOnlyFor = merge.dropsOldValues && table.key.length > 0 ? keyIndexes(table) : undefined;
+    const { through } = merge;
+    const request = { table, instance, columns: reads, spared, beforeOnlyFor, after, through, ...limits };
     merge.readsUnderWay++;
     const page = await merge.server.readPage(request).finally(() => merge.readsUnderWay--);
     MUTATION: if (without("check-after-page")) page.start = after.commit;

@@ -27,6 +27,7 @@ export interface ChangeRange {
   open?: ChangeOrder;
   through: string;
   clock: CommitClock;
+  dropsOldValues?: true | undefined;
   hasher?: Hasher;
   limits?: ReadLimits;
 }
@@ -41,6 +42,7 @@ export async function* readChanges(server: CdcServer, range: ChangeRange): Async
   const merge: MergeState = {
     server,
     through: range.through,
+    dropsOldValues: range.dropsOldValues,
     ...sizes,
     heldBytes: 0,
     readsUnderWay: 0,

@@ -164,8 +164,10 @@ export async function readPage(session: Session, request: PageRequest, only?: Ro
  * The rest of the cursor's transaction, then the transactions after it. As one condition, the server would seek only
  * to the start of the transaction, and so read a large one again for each page.
  */
-function pageSelects({ instance, columns, spared, after }: PageRequest, only?: RowCondition): string[] {
-  const wanted = ` AND ${IS_UNCLEANED}${only ? ` AND ${only.sql}` : ""}`;
+function pageSelects({ instance, columns, spared, beforeOnlyFor, after }: PageRequest, only?: RowCondition): string[] {
+  const unchanged = beforeOnlyFor?.map((index) => isUnchanged(columns[index] as CapturedColumn));
+  const isNeeded = unchanged && `${unless([IS_BEFORE, ...unchanged].join(" AND "), "1")} = 1`;
+  const wanted = [IS_UNCLEANED, only?.sql, isNeeded].flatMap((sql) => (sql ? ` AND ${sql}` : [])).join("");
   const selectValue = (column: CapturedColumn, index: number) => {
     const value = selectColumn("c", column);
     return spared.includes(index) ? unless(`${IS_BEFORE} AND ${isUnchanged(column)}`, value) : value;
