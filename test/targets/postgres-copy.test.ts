@@ -89,6 +89,17 @@ test.for(["mirror", "soft-delete", "history"])("keeps odd texts by COPY in %s mo
   expect(copies()).toEqual([rows.length]);
 });
 
+test("keeps each character that COPY escapes, and each pair of surrogates, throughout a long page", async ({
+  target,
+}) => {
+  const rows = range(1000, 9999).map((id) => [String(id), null, `${"😀".repeat(id % 9)}\\\n\r\\.\\n`]);
+  const copies = watchCopies();
+  await target.prepare([t]);
+  await applyLines(target, t, rows);
+  expect(await readBack(target, t)).toEqual(rows);
+  expect(copies()).toEqual([rows.length]);
+});
+
 test("names a refused row of a COPY by its key alone, and goes on once the table takes it", async ({ db, target }) => {
   await db.run("CREATE TABLE dbo.t (id int PRIMARY KEY, v int CONSTRAINT lucky CHECK (v <> 7), note text)");
   await target.prepare([t]);

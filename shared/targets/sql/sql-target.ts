@@ -133,6 +133,7 @@ export class SqlTarget implements Target {
     };
     try {
       for await (const step of steps) await stageStep(unit, step, from.bookmark);
+      await unit.endStaging();
     } catch (error) {
       await fail(error);
     }

@@ -140,9 +140,12 @@ export class SqlUnit {
     this.#expiries.push(expiry);
   }
 
-  /** Ends the staging, and gives the unit's tables as they now are, or as its `schema` steps will leave them. */
-  async close(): Promise<TouchedTable[]> {
+  async endStaging(): Promise<void> {
     for (const buffer of this.#allBuffers()) await this.#take(buffer.close());
+  }
+
+  /** For a unit that is staged: gives its tables as they now are, or as its `schema` steps will leave them. */
+  async close(): Promise<TouchedTable[]> {
     const prepared = new Set(this.#tables.keys());
     await Promise.all([this.#mapTables(), this.#store.stored()]);
     const merged = new Set(this.#merges.map(({ load }) => load.feed.id));

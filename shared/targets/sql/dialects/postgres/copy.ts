@@ -4,7 +4,9 @@ import { isDeepStrictEqual } from "node:util";
 import { CELL_END, ROW_END } from "./page-format.ts";
 import type { Send } from "./watchdog.ts";
 
-const ESCAPES: Record<string, string> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r" };
+/** The server parses one slice of a page while the next is encoded. */
+const SLICE_LENGTH = 48 * 1024;
+
 const nameOf = (place: number) => `pg_temp._tr_copied_${place}`;
 
 /** The pages that one transaction sends ahead of its statements. */
@@ -26,7 +28,12 @@ export class CopiedPages {
   }
 }
 
-function asCopyText(page: string): string {
-  const escaped = page.replace(/[\\\n\r]/g, (found) => ESCAPES[found] as string);
-  return `${escaped.replaceAll(ROW_END, "\n")}\n`;
+function* asCopyText(page: string): Generator<Buffer> {
+  for (let start = 0, end = 0; start < page.length; start = end + 1) {
+    end = page.indexOf(ROW_END, start + SLICE_LENGTH);
+    if (end < 0) end = page.length;
+    // Three searches for one character take a fifth of the time of one for a pattern.
+    const escaped = page.slice(start, end).replaceAll("\\", "\\\\").replaceAll("\n", "\\n").replaceAll("\r", "\\r");
+    yield Buffer.from(`${escaped.replaceAll(ROW_END, "\n")}\n`);
+  }
 }

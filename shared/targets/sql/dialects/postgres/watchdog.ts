@@ -14,7 +14,7 @@ const FIND_STATEMENT = `SELECT FROM pg_stat_activity
 export interface Send {
   (text: string, values?: unknown[]): Promise<pg.QueryArrayResult>;
   /** Runs a COPY FROM STDIN. */
-  copy(text: string, rows: string): Promise<void>;
+  copy(text: string, rows: Iterable<Buffer>): Promise<void>;
 }
 
 /**
@@ -44,8 +44,8 @@ export function watched(client: pg.Client, config: pg.ClientConfig, silenceMs = 
   };
   const send = (text: string, values?: unknown[]) =>
     watch(text, (marked) => client.query({ text: marked, values, rowMode: "array" }));
-  const copy = (text: string, rows: string) =>
-    watch(text, (marked) => pipeline([Buffer.from(rows)], client.query(copyStreams.from(marked))));
+  const copy = (text: string, rows: Iterable<Buffer>) =>
+    watch(text, (marked) => pipeline(rows, client.query(copyStreams.from(marked))));
   return Object.assign(send, { copy });
 }
 
