@@ -1,10 +1,12 @@
 import type { Row } from "../model/changes.ts";
+import type { Line } from "../model/lines.ts";
 import { sealedBytes, Unreadable } from "../model/sealed.ts";
 import type { Blobs } from "../storage/storage.ts";
 import type { LoadParts } from "./journal.ts";
-import { packRows, unpackRows } from "./records.ts";
+import { packRows, unpackRowsOrLines } from "./records.ts";
 
-const partFormat = sealedBytes("P", 1);
+/** Version 2 adds rows as lines. */
+const partFormat = sealedBytes("P", 2);
 
 type PartBlobs = Pick<Blobs, "create" | "read" | "remove" | "list">;
 
@@ -17,19 +19,19 @@ export class BlobParts implements LoadParts {
     this.#root = root;
   }
 
-  async write(folder: string, number: number, rows: Row[]): Promise<void> {
+  async write(folder: string, number: number, rows: (Row | Line)[]): Promise<void> {
     await this.#blobs.create(this.#name(folder, number), partFormat.seal(packRows(rows).bytes));
   }
 
-  async replace(folder: string, number: number, rows: Row[]): Promise<void> {
+  async replace(folder: string, number: number, rows: (Row | Line)[]): Promise<void> {
     await this.#blobs.remove(this.#name(folder, number));
     await this.write(folder, number, rows);
   }
 
-  async read(folder: string, number: number): Promise<Row[] | undefined> {
+  async read(folder: string, number: number): Promise<(Row | Line)[] | undefined> {
     const bytes = await this.#blobs.read(this.#name(folder, number));
     try {
-      return bytes && unpackRows({ bytes: partFormat.open(bytes) });
+      return bytes && unpackRowsOrLines({ bytes: partFormat.open(bytes) });
     } catch (error) {
       if (error instanceof Unreadable) return undefined;
       throw error;

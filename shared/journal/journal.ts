@@ -1,6 +1,7 @@
 import type { LoadScope, Row } from "../model/changes.ts";
 import type { Failure } from "../model/failure.ts";
 import type { Json } from "../model/json.ts";
+import type { Line } from "../model/lines.ts";
 import type { Position, SourceTable } from "../source/source.ts";
 
 /** What can be known of an entry without reading its body. Always small, and ASCII. */
@@ -135,10 +136,10 @@ export interface Journal {
  * id, a slash, and a name that only its writer uses.
  */
 export interface LoadParts {
-  write(folder: string, number: number, rows: Row[]): Promise<void>;
-  replace(folder: string, number: number, rows: Row[]): Promise<void>;
+  write(folder: string, number: number, rows: (Row | Line)[]): Promise<void>;
+  replace(folder: string, number: number, rows: (Row | Line)[]): Promise<void>;
   /** A damaged part counts as missing, since the source can give its rows again. */
-  read(folder: string, number: number): Promise<Row[] | undefined>;
+  read(folder: string, number: number): Promise<(Row | Line)[] | undefined>;
   /** Removes up to `most` parts of other loads than these, and says whether that was all of them. */
   removeOthers(loads: readonly string[], most: number): Promise<boolean>;
 }

@@ -15,6 +15,14 @@ export function toRow(values: Row | Line): Row {
   return row;
 }
 
+/** The values with more after them. A line stays one if it can. */
+export function followedBy(values: Row | Line, more: Row): Row | Line {
+  const fits = (value: Value) => value !== "" && !value?.includes(SEPARATOR);
+  return typeof values === "string" && more.every(fits)
+    ? values + SEPARATOR + more.join(SEPARATOR)
+    : [...toRow(values), ...more];
+}
+
 export function valueAt(values: Row | Line, index: number): Value {
   if (typeof values !== "string") return values[index] ?? null;
   let start = 0;

@@ -4,6 +4,7 @@ import type { Settings } from "../config/settings.ts";
 import { hashKeyOf } from "../config/settings.ts";
 import type { Row } from "../model/changes.ts";
 import type { Json } from "../model/json.ts";
+import { type Line, toRow } from "../model/lines.ts";
 import { type Problem, ReplicationError } from "../model/problems.ts";
 import { type Column, declaration, type Table } from "../model/tables.ts";
 import { spellerOf } from "./key-spelling.ts";
@@ -67,17 +68,19 @@ export function hasHashedKey({ columns }: Pick<Table, "columns">): boolean {
 export function concealer(
   { id, columns }: Pick<Table, "id" | "columns">,
   hasher: Hasher | undefined,
-): (row: Row) => void {
+): (values: Row | Line) => Row | Line {
   const hashed = columns.flatMap((column, index) =>
     column.hashedWith === undefined ? [] : [{ index, spell: spelling(id, column) }],
   );
-  if (hashed.length === 0) return () => {};
+  if (hashed.length === 0) return (values) => values;
   if (!hasher) throw new TypeError("A table has hashed columns, and its source has no key.");
-  return (row) => {
+  return (values) => {
+    const row = toRow(values);
     for (const { index, spell } of hashed) {
       const value = row[index];
       if (typeof value === "string") row[index] = hasher.hash(spell(value));
     }
+    return row;
   };
 }
 

@@ -138,7 +138,7 @@ export interface Source {
    */
   splitRest(request: SplitRequest): Promise<Json[] | undefined>;
   /** For a table with no key, which only CDC captures: all of its rows. None of them counts unless the scan ends. */
-  scanRows?(table: SourceTable, notBefore: Position): AsyncIterable<Row[]>;
+  scanRows?(table: SourceTable, notBefore: Position): AsyncIterable<(Row | Line)[]>;
   /** Rough row counts by table id, from the catalog. */
   estimateRows(tables: readonly SourceTable[]): Promise<Map<string, number>>;
   /** Notes the present moment at the source as a fence, without writing to the database. */

@@ -53,6 +53,22 @@ test("every copy is mirrored, byte for byte, through a load under writes and a d
   expect(blobs.filter(({ name }) => name.includes("/parts/"))).toEqual([]);
 });
 
+test("copies that come in different entries, by a load or as inserts, are numbered on from one another", async ({
+  rig,
+}) => {
+  await rig.source.createTracked({ t: "a int, b varchar(9)" });
+  const rows = range(1, 300).map((n) => `${n % 4 || "NULL"}, ${n % 3 ? "'x'" : "''"}`);
+  await rig.source.insert("t", rows);
+  rig.configure({ targets: BOTH, capture: { batch: "1KB" } });
+  await rig.sync();
+  await rig.source.insert("t", rows);
+  await rig.sync();
+  await expectCopies(rig, "t", ["a", "b"]);
+  const numbering = "SELECT COUNT(*), MIN(_tr_copy), MAX(_tr_copy) FROM dbo.t WHERE a = 1 AND b = 'x'";
+  for (const target of [rig.postgres, rig.sqlserver])
+    expect(await target.rows(numbering)).toEqual([["100", "1", "100"]]);
+});
+
 test("verify takes no change on its way for a difference, and stamps follow each copy", async ({ rig }) => {
   await rig.source.createTracked({ t: "a int" });
   await rig.source.insert("t", [1, 1, 2, 3]);

@@ -1,4 +1,5 @@
 import type { Change, Row } from "../../model/changes.ts";
+import type { Line } from "../../model/lines.ts";
 import { without } from "../../model/mutations.ts";
 import { moved } from "../../source/problems.ts";
 import type { Position, Source, SourceTable } from "../../source/source.ts";
@@ -23,7 +24,7 @@ export class FollowedTable {
   }
 
   /** The rows, from a connection that has all the changes given so far. */
-  scan(): AsyncIterable<Row[]> {
+  scan(): AsyncIterable<(Row | Line)[]> {
     let notBefore = this.#position;
     MUTATION: if (without("scan-not-before-stream")) notBefore = { ...notBefore, commit: "0" };
     if (!this.#source.scanRows) throw new TypeError("Only CDC captures a table with no key.");

@@ -4,6 +4,7 @@ import type { Catalog, CatalogTable, Head, Journal, Load } from "../../journal/j
 import { packRows, RECORD_BYTES } from "../../journal/records.ts";
 import { type Row, rowBytes } from "../../model/changes.ts";
 import { judge, logFailure } from "../../model/failure.ts";
+import type { Line } from "../../model/lines.ts";
 import { without } from "../../model/mutations.ts";
 import { hasCode } from "../../model/problems.ts";
 import { bindingOf } from "../../source/matching.ts";
@@ -138,7 +139,7 @@ async function readOn(context: CaptureContext, journal: Journal, load: Load, cur
   }
 }
 
-function* inRecords(rows: Row[]): Generator<Row[]> {
+function* inRecords(rows: (Row | Line)[]): Generator<(Row | Line)[]> {
   let [start, bytes] = [0, 0];
   for (const [index, row] of rows.entries()) {
     bytes += rowBytes(row);

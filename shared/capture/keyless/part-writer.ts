@@ -1,5 +1,6 @@
 import type { LoadParts } from "../../journal/journal.ts";
 import { type Row, rowBytes } from "../../model/changes.ts";
+import { type Line, toRow } from "../../model/lines.ts";
 import { moved } from "../../source/problems.ts";
 
 /** Cuts one reading's rows into parts, which are numbered from 0. Each part later becomes one entry. */
@@ -8,7 +9,7 @@ export class PartWriter {
   count = 0;
   readonly #parts: LoadParts;
   readonly #most: { bytes: number; rows: number };
-  #rows: Row[] = [];
+  #rows: (Row | Line)[] = [];
   #bytes = 0;
 
   constructor(parts: LoadParts, folder: string, most: { bytes: number; rows: number }) {
@@ -17,7 +18,7 @@ export class PartWriter {
     this.#most = most;
   }
 
-  async add(rows: Iterable<Row>): Promise<void> {
+  async add(rows: Iterable<Row | Line>): Promise<void> {
     for (const row of rows) {
       this.#rows.push(row);
       this.#bytes += rowBytes(row);
@@ -37,7 +38,7 @@ export class PartWriter {
       onPart();
       const rows = await this.#parts.read(this.folder, number);
       if (!rows) throw moved("Rows that a load had set aside are gone from the storage.");
-      const kept = rows.filter(isKept);
+      const kept = rows.filter((row) => isKept(toRow(row)));
       if (kept.length < rows.length) await this.#parts.replace(this.folder, number, kept);
     }
   }

@@ -3,6 +3,7 @@
 
 import { type Row, rowBytes } from "../../model/changes.ts";
 import { copiesIn, type RowIds, rowIds } from "../../model/keyless.ts";
+import { toRow } from "../../model/lines.ts";
 import { without } from "../../model/mutations.ts";
 import { ReplicationError } from "../../model/problems.ts";
 import { SpillMap } from "../../model/spill-map.ts";
@@ -117,7 +118,7 @@ async function* noteChanges(
 async function recount({ followed, onProgress }: Reading, { idOf, restOf }: RowIds, doubts: SpillMap<Doubt>) {
   for await (const rows of followed.scan()) {
     onProgress();
-    for (const row of rows) {
+    for (const row of rows.map(toRow)) {
       const doubt = doubts.get(idOf(row));
       if (!doubt) continue;
       // Of copies that differ in a column with no old values, it cannot be told which were there at the marker.

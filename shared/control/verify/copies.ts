@@ -4,8 +4,9 @@ import { FollowedTable } from "../../capture/keyless/followed-table.ts";
 import { rowIdsOf } from "../../feeds/keyless.ts";
 import type { Key, Row } from "../../model/changes.ts";
 import { copiesIn } from "../../model/keyless.ts";
+import { toRow } from "../../model/lines.ts";
 import { SpillMap } from "../../model/spill-map.ts";
-import { copyColumns, withCopyValues } from "../../targets/sql/copies.ts";
+import { copyColumns, copyValues } from "../../targets/sql/copies.ts";
 import type { Comparison, Difference } from "./comparison.ts";
 import { hasPassed, type Verdict } from "./recheck.ts";
 import type { Sides } from "./sides.ts";
@@ -100,11 +101,11 @@ async function* look(
       signal?.throwIfAborted();
       const paired: Row[] = [];
       const missing: Difference[] = [];
-      for (const row of source.projectAll(scanned)) {
+      for (const row of source.projectAll(scanned.map(toRow))) {
         const rowId = idOf(row);
         if (!isWanted(rowId)) continue;
         const key = unpaired.pop(`${rowId} ${restOf?.(row)}`);
-        if (key) paired.push(withCopyValues(feed, row, Number(key[1])));
+        if (key) paired.push([...row, ...copyValues(feed, row, Number(key[1]))]);
         else missing.push(comparison.missingRow([rowId], row));
       }
       listener?.onRows(scanned.length, paired.length + missing.length);

@@ -201,7 +201,7 @@ export interface RowCountTrace {
 /** A call that names an object that has gone throws `source_moved`. */
 export interface CdcServer extends Server<CdcTable, Look> {
   /** Reads all committed rows in one pass, with the checks of `readRows`. */
-  scanRows(request: ScanRequest): AsyncIterable<Row[]>;
+  scanRows(request: ScanRequest): AsyncIterable<(Row | Line)[]>;
   readCatalog(): Promise<CdcCatalog>;
   /** Gives the ids that belong to a partition of some table. */
   findPartitions(ids: readonly string[]): Promise<Set<string>>;

@@ -1,5 +1,6 @@
 import type { Row } from "../../model/changes.ts";
 import type { Json } from "../../model/json.ts";
+import type { Line } from "../../model/lines.ts";
 import { hasCode } from "../../model/problems.ts";
 import { concealer } from "../../privacy/hashing.ts";
 import { CatalogSource, type SourceOptions } from "../catalog-source.ts";
@@ -97,13 +98,12 @@ export class CdcSource extends CatalogSource<CdcTable, Look, CdcServer> {
     }
   }
 
-  async *scanRows(known: SourceTable, notBefore: Position): AsyncGenerator<Row[]> {
+  async *scanRows(known: SourceTable, notBefore: Position): AsyncGenerator<(Row | Line)[]> {
     const present = await this.describe(known);
     try {
       const conceal = concealer(known.table, this.hasher);
       for await (const rows of this.server.scanRows({ ...present, notBefore: notBefore.commit })) {
-        for (const row of rows) conceal(row);
-        yield rows;
+        yield rows.map(conceal);
       }
     } catch (error) {
       if (hasCode(error, "source_moved")) this.forgetCatalog();

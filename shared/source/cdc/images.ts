@@ -42,7 +42,6 @@ export function changeMaker(
   hasher: Hasher | undefined,
 ): (rows: readonly ChangeRow[]) => CdcChange[] {
   const conceal = concealer(table, hasher);
-  const hasHashes = table.columns.some(({ hashedWith }) => hashedWith !== undefined);
   const indexesOf = (test: (column: (typeof reads)[number]) => boolean) =>
     reads.flatMap((column, index) => (test(column) ? [index] : []));
   const legacy = indexesOf(({ type }) => isLegacyLarge(type));
@@ -81,10 +80,7 @@ export function changeMaker(
     for (const place of rows) {
       const { commit, operation } = place;
       if (old && operation !== OPERATION.after) raise(stops.damaged(table.id, commit));
-      if (hasHashes) {
-        place.values = toRow(place.values);
-        conceal(place.values);
-      }
+      place.values = conceal(place.values);
       if (operation === OPERATION.before) {
         old = { values: place.values, kept: readMask(place.mask).kept };
         continue;

@@ -1,5 +1,5 @@
 import type { Row } from "../../model/changes.ts";
-import { toRow } from "../../model/lines.ts";
+import type { Line } from "../../model/lines.ts";
 import type { Session } from "../../sqlserver/database.ts";
 import { quoteTable } from "../../sqlserver/quoting.ts";
 import type { ScanRequest } from "../server.ts";
@@ -17,7 +17,7 @@ export async function* scanRows(
   session: Session,
   { table, columns }: ScanRequest,
   reached: ReachedCondition,
-): AsyncGenerator<Row[]> {
+): AsyncGenerator<(Row | Line)[]> {
   const list = packedList(columns, (column) => selectColumn("t", column));
   // In another index, an update of a column that is not captured could move a row past the scan, and leave no change.
   const text = guarded(SETTINGS, table, reached, `SELECT ${list} FROM ${quoteTable(table)} t WITH (INDEX(0));`);
@@ -25,7 +25,7 @@ export async function* scanRows(
   try {
     for await (const { set, rows } of session.stream(text, reached.parameters, SLICE_BYTES)) {
       if (set === 0) requireReached(rows);
-      else if (set === 1) yield rows.map((cells) => toRow(read(cells)));
+      else if (set === 1) yield rows.map(read);
       else requireUnaltered(table, rows);
     }
   } catch (error) {

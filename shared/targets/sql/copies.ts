@@ -6,11 +6,13 @@ import type { Feed } from "../../feeds/feed.ts";
 import { rowIdsOf } from "../../feeds/keyless.ts";
 import { oldValues, type Row } from "../../model/changes.ts";
 import { copiesIn, lacksOldValues } from "../../model/keyless.ts";
+import { valuesOf } from "../../model/lazy-change.ts";
+import { followedBy, type Line } from "../../model/lines.ts";
 import type { ReplicationError } from "../../model/problems.ts";
 import type { TableName } from "../../model/tables.ts";
 import type { FeedChange } from "../target.ts";
 import type { Statement } from "./database.ts";
-import type { Dialect } from "./dialect.ts";
+import type { Dialect, DirectWrite } from "./dialect.ts";
 import { type Field, type MappedColumn, type MappedTable, ownField, refusal } from "./mapped-table.ts";
 import { DELETE, tableSql, UPSERT } from "./sql-text.ts";
 
@@ -44,10 +46,10 @@ export function copyIndex(dialect: Dialect, table: TableName): string {
   return `CREATE INDEX _tr_copies_${randomBytes(8).toString("hex")} ON ${tableSql(dialect, table)} (${ROW_ID}, ${COPY})`;
 }
 
-/** A row of the feed, with its values for `copyFields`. */
-export function withCopyValues(feed: Feed, row: Row, copy: number | bigint): Row {
+/** The values for `copyFields` of a row of the feed. */
+export function copyValues(feed: Feed, row: Row, copy: number | bigint): Row {
   const { idOf, restOf } = rowIdsOf(feed);
-  return [...row, idOf(row), String(copy), ...(restOf ? [restOf(row)] : [])];
+  return [idOf(row), String(copy), ...(restOf ? [restOf(row)] : [])];
 }
 
 export function copyColumns({ data }: MappedTable): { id: MappedColumn; copy: MappedColumn; rest?: MappedColumn } {
@@ -61,7 +63,14 @@ export function copyColumns({ data }: MappedTable): { id: MappedColumn; copy: Ma
  * its shadow must come after all of them. Until then each waits there as a row whose number is below zero, and tells
  * its place in the journal and its `op`.
  */
-export function stagedCopies(feed: Feed, change: FeedChange, entry: number, isForShadow: boolean): [op: number, Row][] {
+export function stagedCopies(
+  feed: Feed,
+  change: FeedChange,
+  entry: number,
+  isForShadow: boolean,
+): [op: number, Row | Line][] {
+  // Taken first, since reading the row replaces its line.
+  const added = valuesOf(change);
   const { unrecorded } = change.before ? oldValues(change, change.before) : change;
   const lost = feed.columns.find(({ source }, index) => unrecorded?.includes(index) && !lacksOldValues(source));
   if (lost) throw copyUnknown(feed, `the source did not record the old value of ${lost.name}`);
@@ -69,19 +78,39 @@ export function stagedCopies(feed: Feed, change: FeedChange, entry: number, isFo
   return copiesIn(change).map(([row, by]) => {
     const op = by > 0 ? UPSERT : DELETE;
     if (isForShadow && change.op !== "load") {
-      return [UPSERT, withCopyValues(feed, row, -((BigInt(entry) << 32n) + BigInt(2 * change.index + op)))];
+      const place = (BigInt(entry) << 32n) + BigInt(2 * change.index + op);
+      return [UPSERT, [...row, ...copyValues(feed, row, -place)]];
     }
-    const values = withCopyValues(feed, row, UNNUMBERED);
-    return [op, op === DELETE ? values.fill(null, 0, row.length) : values];
+    return [op, followedBy(op === UPSERT ? added : row.map(() => null), copyValues(feed, row, UNNUMBERED))];
   });
+}
+
+/** Writes a page that only adds copies to a plain table, with no stage, in a third of PostgreSQL's time. */
+export function addCopies({ statements }: Dialect, mapped: MappedTable): DirectWrite {
+  const { id, copy } = copyColumns(mapped);
+  const next = `${lastCopy(mapped)} + ROW_NUMBER() OVER (PARTITION BY s.${id.staged}, s.${copy.staged} ORDER BY s.n)`;
+  const number = `CASE WHEN s.${copy.staged} = ${UNNUMBERED} THEN ${next} ELSE s.${copy.staged} END`;
+  const { data, stamps = [] } = mapped;
+  const columns = [...data, ...stamps].map(({ column }) => column);
+  const values = [
+    ...data.map((one) => (one === copy ? number : `s.${one.staged}`)),
+    ...stamps.map(({ value }) => value),
+  ];
+  // The sort also has every number found before the first row is written, so that no search passes over the new rows.
+  return (rows) => statements.insert(mapped.sql, columns, `SELECT ${values.join(", ")} FROM (${rows}) s ORDER BY s.n`);
+}
+
+/** The number of the last copy that the table has of the staged row `s`, or else 0. */
+function lastCopy(mapped: MappedTable): string {
+  const { id, copy } = copyColumns(mapped);
+  return `COALESCE((SELECT MAX(t.${copy.sql}) FROM ${mapped.sql} t WHERE t.${id.sql} = s.${id.staged} AND t.${copy.sql} > 0), 0)`;
 }
 
 /** An insert adds a copy after its row's last, and a delete takes the last away. One that finds none does nothing. */
 export function numberCopies(dialect: Dialect, mapped: MappedTable, stage: string): Statement[] {
   const { id, copy } = copyColumns(mapped);
   const soFar = `OVER (PARTITION BY ${id.staged} ORDER BY n ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)`;
-  const held = `(SELECT MAX(t.${copy.sql}) FROM ${mapped.sql} t WHERE t.${id.sql} = s.${id.staged} AND t.${copy.sql} > 0)`;
-  const counted = `SELECT n, op, ${id.staged}, COALESCE(${held}, 0) + SUM(2 * op - 1) ${soFar} AS copies
+  const counted = `SELECT n, op, ${id.staged}, ${lastCopy(mapped)} + SUM(2 * op - 1) ${soFar} AS copies
     FROM ${stage} s WHERE ${copy.staged} = ${UNNUMBERED}`;
   const sql = dialect.statements.update({
     table: stage,

@@ -53,6 +53,7 @@ export function mergeWrite(pair: Pair, mapped: MappedTable, merge: Merge): Table
   ];
 
   const upsert = keepsDeleted(mode) ? undefined : mode.writeDirectly?.(dialect, mapped);
+  const summary = { gathered: 0, hasDeletes: false, isWholeTable: merge.load.scope.kind === "all" };
   const direct =
     upsert &&
     ((subset?: RowSubset): Statement[] => {
@@ -61,7 +62,7 @@ export function mergeWrite(pair: Pair, mapped: MappedTable, merge: Merge): Table
       const gone = { table: mapped.sql, as: "t", where: matches(key, "t", "s") };
       return [
         { sql: (bind) => dialect.statements.delete({ ...gone, from: `(${some(deletes, bind)}) s` }) },
-        { sql: (bind) => upsert(some(upserts, bind), { gathered: 0, hasDeletes: false }, bind) },
+        { sql: (bind) => upsert(some(upserts, bind), summary, bind) },
       ];
     });
   const queryStage = async (staging: Statement[], query: string) =>

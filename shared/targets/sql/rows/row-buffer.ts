@@ -3,7 +3,7 @@ import { countsCopies, keyOrId } from "../../../feeds/keyless.ts";
 import { type Row, rowBytes, type Value } from "../../../model/changes.ts";
 import { UnorderedKeyShifts } from "../../../model/key-shifts.ts";
 import { altersAny, valuesOf } from "../../../model/lazy-change.ts";
-import { type Line, toRow, valueAt } from "../../../model/lines.ts";
+import { followedBy, type Line, valueAt } from "../../../model/lines.ts";
 import { INTEGERS } from "../../../model/sql-types.ts";
 import type { FeedChange, FeedRows } from "../../target.ts";
 import { rowIdField, stagedCopies } from "../copies.ts";
@@ -207,7 +207,7 @@ export class RowBuffer {
     const identity =
       mode.identity === "key" ? quickKey : `${mode.identity === "key and op" ? op : change.commit} ${key}`;
     if (change.leavesFilter) this.leaving.push(this.count + 1);
-    this.#put(identity, op, this.#hasSent ? [...toRow(values), ...mode.sentValues(op, change)] : values);
+    this.#put(identity, op, this.#hasSent ? followedBy(values, mode.sentValues(op, change)) : values);
   }
 
   /** Notes that the next row comes from this journal entry. */

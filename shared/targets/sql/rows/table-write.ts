@@ -1,12 +1,13 @@
 import { countsCopies } from "../../../feeds/keyless.ts";
 import type { Key } from "../../../model/changes.ts";
 import type { Pair } from "../bookkeeping.ts";
-import { numberCopies } from "../copies.ts";
+import { addCopies, numberCopies } from "../copies.ts";
 import type { Bind, RowRefusal, Statement } from "../database.ts";
 import type { Dialect, DirectWrite, StageTable } from "../dialect.ts";
 import {
   hasLooseKey,
   INT,
+  isPlain,
   type MappedColumn,
   type MappedTable,
   ownField,
@@ -110,7 +111,9 @@ export function pagesWrite(pair: Pair, buffer: RowBuffer, into: MappedTable): Ta
     ({ content }) => "text" in content && dialect.pages.bulk?.takes(content.text, buffer.fields),
   );
   const needsStage = isFill || hasCopies || respelling.length > 0;
-  const direct = needsStage ? undefined : mode.writeDirectly?.(dialect, mapped, isInBulk);
+  const onlyAddsCopies = hasCopies && !isFill && isPlain(mapped) && !buffer.pages.some(({ hasDeletes }) => hasDeletes);
+  let direct = needsStage ? undefined : mode.writeDirectly?.(dialect, mapped, isInBulk);
+  if (onlyAddsCopies) direct = addCopies(dialect, mapped);
   return {
     mapped,
     direct: direct && ((subset) => [...meaningGuards(subset), ...eachPage(direct, subset)]),

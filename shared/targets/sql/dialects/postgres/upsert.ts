@@ -10,7 +10,7 @@ const list = (columns: MappedColumn[]) => columns.map(({ sql }) => sql).join(", 
 
 /**
  * Writes a page to a plain mirror. `rows` is a query that gives each key once, with its `op` and its values. The last
- * statement is the ordinary one, and is right for any page. The two before it are quicker for some large pages.
+ * statement is the ordinary one, and is right for any page. Those before it are quicker for some large pages.
  */
 export function upsert(mapped: MappedTable): DirectWrite {
   const { sql: table, data, key, stamps = [] } = mapped;
@@ -20,15 +20,19 @@ export function upsert(mapped: MappedTable): DirectWrite {
   const overwrite = [...values, ...stamps].map(({ sql }) => `${sql} = EXCLUDED.${sql}`).join(", ");
   const onConflict = `ON CONFLICT (${list(key)}) DO ${values.length > 0 ? `UPDATE SET ${overwrite}` : "NOTHING"}`;
 
-  return (rows, { gathered, hasDeletes, newKeys, updates }, bind) => {
-    // New rows with no key of the table among them need no ON CONFLICT, which saves 48% of the server's time
-    // (34 ms against 65 for 20,000 narrow rows on PostgreSQL 15). Only one of the two inserts reads its rows.
+  // Rows with no key of the table among them need no ON CONFLICT, which saves 48% of the server's time
+  // (34 ms against 65 for 20,000 narrow rows on PostgreSQL 15). Only one of the two inserts reads its rows.
+  const insertUnless = (mayConflict: string, rows: string) => `WITH s AS NOT MATERIALIZED (${rows}),
+    seen AS (SELECT ${mayConflict} AS reached),
+    added AS (${insert} WHERE NOT (SELECT reached FROM seen))
+    ${insert} WHERE (SELECT reached FROM seen) ${onConflict}`;
+
+  return (rows, { gathered, hasDeletes, newKeys, updates, isWholeTable }, bind) => {
+    if (isWholeTable) return insertUnless(`EXISTS (SELECT FROM ${table})`, rows);
     if (gathered > FEW_ROWS && newKeys && key[0]?.column.type.range.kind === "number") {
       const [lowest, highest] = newKeys.map((number) => `CAST(${bind(String(number))} AS bigint)`);
-      return `WITH s AS NOT MATERIALIZED (${rows}),
-        seen AS (SELECT COALESCE(min(${list(key)}) <= ${highest}, false) AS reached FROM ${table} WHERE ${list(key)} >= ${lowest}),
-        added AS (${insert} WHERE NOT (SELECT reached FROM seen))
-        ${insert} WHERE (SELECT reached FROM seen) ${onConflict}`;
+      const firstAtOrAbove = `(SELECT min(${list(key)}) FROM ${table} WHERE ${list(key)} >= ${lowest})`;
+      return insertUnless(`COALESCE(${firstAtOrAbove} <= ${highest}, false)`, rows);
     }
 
     // ON CONFLICT locks each row before it updates it, and an UPDATE does not, which saves 19% (85 ms against 105).
