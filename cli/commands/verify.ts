@@ -18,12 +18,18 @@ interface Options extends OperationOptions {
   wait?: string;
 }
 
+/** Someone waits for the command, so it takes more of each server than the scheduled check does. */
+const RANGES_AT_ONCE = 2;
+
 export async function verify(name: string | undefined, options: Options): Promise<void> {
   const waitMs = options.wait ? durationOption("--wait", options.wait, "1s", "1d") : DEFAULT_LIMITS.waitMs;
   const say = (lines: string[]) => options.json || lines.length === 0 || console.log(lines.map(printable).join("\n"));
   const work = async (deployment: Deployment) => {
     const scope = await resolveScope(deployment, name, options);
-    const pairs = await verifyAll(deployment, requestsOf(scope, { ...DEFAULT_LIMITS, waitMs }));
+    const pairs = await verifyAll(
+      deployment,
+      requestsOf(scope, { ...DEFAULT_LIMITS, rangesAtOnce: RANGES_AT_ONCE, waitMs }),
+    );
     const plan = planRepairs(pairs);
     say([...reportText(pairs).split("\n"), ...describeLeft(plan)]);
     if (plan.repairs.length > 0 && options.repair) {

@@ -47,9 +47,10 @@ test("keys that the two sides order differently are hashed in ranges of each sid
   );
   rig.configure({ targets: BOTH });
   await rig.sync();
-  expect(await results(rig, { pageRows: 100 })).toMatchObject([{ rows: 2_000 }, { rows: 2_000 }]);
+  for (const rangesAtOnce of [1, 3])
+    expect(await results(rig, { pageRows: 100, rangesAtOnce })).toMatchObject([{ rows: 2_000 }, { rows: 2_000 }]);
   await tamper(rig, `UPDATE dbo.t SET v = 1 WHERE id = '${guid(1_234)}'`);
-  const found = await results(rig, { pageRows: 100 });
+  const found = await results(rig, { pageRows: 100, rangesAtOnce: 2 });
   expect(found.map(({ differences, rowByRow }) => [differences.map(({ key }) => key), rowByRow])).toEqual(
     found.map(() => [[["B", guid(1_234)]], undefined]),
   );

@@ -48,7 +48,7 @@ export class Pass {
       const tables = await sides.hashedTables(comparison);
       if (typeof tables === "string") return this.#compareEveryRow(tables);
       const hashes = from?.hashes ?? firstHashCursor(tables, await sides.estimateRows(comparison.feed), pageRows);
-      this.#stage = new HashSweep(comparison, tables, hashes, pageRows, sides.context.clock);
+      this.#stage = new HashSweep(comparison, tables, hashes, sides.limits, sides.context.clock);
     }
   }
 

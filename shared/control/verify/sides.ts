@@ -26,12 +26,14 @@ import { SourceRows } from "./source-rows.ts";
 
 export interface Limits {
   pageRows: number;
+  /** How many ranges of a table each server hashes side by side. */
+  rangesAtOnce: number;
   /** How long to wait for the source's capture job, and for the target to pass a row. */
   waitMs: number;
   signal?: AbortSignal;
 }
 
-export const DEFAULT_LIMITS: Limits = { pageRows: 5_000, waitMs: 6 * 60_000 };
+export const DEFAULT_LIMITS: Limits = { pageRows: 5_000, rangesAtOnce: 1, waitMs: 6 * 60_000 };
 
 /** Where a target stands in its source's stream. */
 export interface TargetProgress {

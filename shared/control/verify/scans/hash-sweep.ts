@@ -1,6 +1,8 @@
 import type { Key } from "../../../model/changes.ts";
 import type { Clock } from "../../../model/environment.ts";
+import type { Sql } from "../../../targets/sql/database.ts";
 import type { Comparison } from "../comparison.ts";
+import type { Limits } from "../sides.ts";
 import type { Stage, StageStep } from "../stage.ts";
 import type { HashedTable, HashedTables } from "./hashed-tables.ts";
 import { nextRange, type ScanCursor } from "./scan.ts";
@@ -47,14 +49,14 @@ export class HashSweep implements Stage {
   readonly canRest = true;
   readonly #comparison: Comparison;
   readonly #tables: HashedTables;
-  readonly #pageRows: number;
+  readonly #limits: Limits;
   readonly #clock: Clock;
 
-  constructor(comparison: Comparison, tables: HashedTables, hashes: HashCursor, pageRows: number, clock: Clock) {
+  constructor(comparison: Comparison, tables: HashedTables, hashes: HashCursor, limits: Limits, clock: Clock) {
     this.#comparison = comparison;
     this.#tables = tables;
     this.cursor = { hashes };
-    this.#pageRows = pageRows;
+    this.#limits = limits;
     this.#clock = clock;
   }
 
@@ -77,7 +79,7 @@ export class HashSweep implements Stage {
     const { hashes } = this.cursor;
     const began = this.#clock.now();
     const read = (side: "source" | "target") =>
-      this.#readRange(side, hashes.rangeRows, (table, rows) => {
+      this.#readRanges(side, hashes.rangeRows, (table, rows) => {
         const hashed = `SELECT ${this.#bucket(table)} AS bucket, ${table.rowHash} AS row_hash ${rows}`;
         return `SELECT bucket, COUNT(*), ${table.hashing.sum("row_hash")} FROM (${hashed}) h GROUP BY bucket`;
       });
@@ -104,9 +106,9 @@ export class HashSweep implements Stage {
   async #compareRows(buckets: number[]): Promise<StageStep> {
     const { hashes } = this.cursor;
     const comparison = this.#comparison;
-    const rangeRows = Math.min(hashes.rangeRows, MOST_PAGES_OF_KEYS * this.#pageRows);
+    const rangeRows = Math.min(hashes.rangeRows, MOST_PAGES_OF_KEYS * this.#limits.pageRows);
     const read = async (side: "source" | "target") => {
-      const { rows, cursor } = await this.#readRange(
+      const { rows, cursor } = await this.#readRanges(
         side,
         rangeRows,
         (table, range) => `SELECT ${table.keyList} ${range} AND ${this.#bucket(table)} IN (${buckets.join(", ")})`,
@@ -126,11 +128,16 @@ export class HashSweep implements Stage {
     return { suspects: [...suspects, ...extras] };
   }
 
-  async #readRange(side: "source" | "target", size: number, select: (table: HashedTable, rows: string) => string) {
-    const [table, from] = [this.#tables[side], this.cursor.hashes[side]];
-    if (from.done) return { rows: [], cursor: from };
-    const { where, cursor } = await nextRange(table, from, size);
-    return { rows: await table.query((bind) => select(table, `FROM ${table.table} t WHERE ${where(bind)}`)), cursor };
+  async #readRanges(side: "source" | "target", size: number, select: (table: HashedTable, rows: string) => string) {
+    const table = this.#tables[side];
+    let cursor = this.cursor.hashes[side];
+    const queries: Sql[] = [];
+    while (!cursor.done && queries.length < this.#limits.rangesAtOnce) {
+      const range = await nextRange(table, cursor, size);
+      queries.push((bind) => select(table, `FROM ${table.table} t WHERE ${range.where(bind)}`));
+      cursor = range.cursor;
+    }
+    return { rows: (await Promise.all(queries.map((sql) => table.query(sql)))).flat(), cursor };
   }
 
   #bucket({ number, keyHash }: HashedTable): string {
@@ -142,6 +149,6 @@ export class HashSweep implements Stage {
   #resized(tookMs: number): number {
     const { rangeRows } = this.cursor.hashes;
     if (tookMs > 4 * QUICK_STEP_MS) return Math.ceil(rangeRows / 2);
-    return tookMs < QUICK_STEP_MS ? Math.min(2 * rangeRows, MOST_PAGES_PER_RANGE * this.#pageRows) : rangeRows;
+    return tookMs < QUICK_STEP_MS ? Math.min(2 * rangeRows, MOST_PAGES_PER_RANGE * this.#limits.pageRows) : rangeRows;
   }
 }
