@@ -16,7 +16,7 @@ export class DocumentedReader {
   #events: TailraceEvent[] = [];
 
   take(record: SinkRecord) {
-    this.#events.push(JSON.parse(present(this.#envelope.encode(record))));
+    this.#events.push(JSON.parse(String(present(this.#envelope.bytesOf(record)))));
   }
 
   /** With `random`, the events come in any order. */
@@ -44,7 +44,7 @@ export class DebeziumReader {
   #tables = new Map<string, Map<string, NamedRow>>();
 
   take(record: SinkRecord) {
-    const [feed, json] = [record.feed.id, this.#envelope.encode(record)];
+    const [feed, json] = [record.feed.id, this.#envelope.bytesOf(record)?.toString()];
     if (json === undefined) return;
     const { after, tailrace }: DebeziumEvent = JSON.parse(json);
     if (tailrace.id <= (this.#highest.get(feed) ?? "")) return;

@@ -123,7 +123,7 @@ describe("Parquet", () => {
 test("a CloudEvent holds every value as its exact text, under any column name", () => {
   const feed = { ...everyType, columns: everyType.columns.with(0, { ...everyType.columns[0], name: "__proto__" }) };
   const [record] = recordsOf(feed, { row: everyValue });
-  const body = Buffer.from(cloudEvents("shop").encode(record)).toString();
+  const body = String(cloudEvents("shop").bytesOf(record));
   const event = HTTP.toEvent({ headers: { "content-type": "application/cloudevents+json" }, body });
   expect(event.validate()).toBe(true);
   expect(Object.entries(event.data.after)).toEqual(feed.columns.map(({ name }, i) => [name, everyValue[i]]));
@@ -171,11 +171,11 @@ describe("Debezium's envelope", () => {
   test("has both images, the placeholder and the LSN, and makes a change of key a delete and a create", () => {
     const envelope = debezium("shop", debeziumDefaults);
     const withTextTimes = debezium("shop", { ...debeziumDefaults, times: "isostring" });
-    expect(() => JSON.parse(withTextTimes.encode(recordsOf(everyType, { row: everyValue })[0]))).not.toThrow();
+    expect(() => JSON.parse(withTextTimes.bytesOf(recordsOf(everyType, { row: everyValue })[0]))).not.toThrow();
     const feed = feedOf({ id: "int", 'say "hi"': "varchar(max)" }, [0]);
     const update = { op: "update", before: ["1", null], unrecorded: [1], changed: [] };
     const records = recordsOf(feed, { ...update, row: ["1", "a"] }, { ...update, row: ["2", "a"] });
-    const [first, ...rest] = records.map((record) => JSON.parse(envelope.encode(record)));
+    const [first, ...rest] = records.map((record) => JSON.parse(envelope.bytesOf(record)));
     expect(first).toMatchObject({
       op: "u",
       before: { id: 1, 'say "hi"': "__debezium_unavailable_value" },
@@ -191,12 +191,12 @@ describe("Debezium's envelope", () => {
 
     const gap = new Labeller("shop", 1).marker("gap", feed, { entry: 1, index: 0 }, "Why.");
     // Flink's reader, for one, fails on any `op` but c, u, d and r.
-    expect(envelope.encode(gap)).toBeUndefined();
-    const announced = debezium("shop", { ...debeziumDefaults, markers: true }).encode(gap);
+    expect(envelope.bytesOf(gap)).toBeUndefined();
+    const announced = debezium("shop", { ...debeziumDefaults, markers: true }).bytesOf(gap);
     expect(JSON.parse(announced)).toMatchObject({ op: "m", message: { prefix: "tailrace.gap" } });
 
     const times = '"ts_ms":1896077730123,"ts_us":1896077730123000,"ts_ns":1896077730123000000,';
-    expect(envelope.encode(records[0]).split(times)).toHaveLength(3);
+    expect(String(envelope.bytesOf(records[0])).split(times)).toHaveLength(3);
   });
 });
 

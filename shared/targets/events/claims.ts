@@ -30,7 +30,7 @@ export class Claims {
   }
 
   /** Stores the body of the event `json`, and gives what to send in its place. */
-  async checkIn(record: RowRecord, json: string, envelope: Envelope): Promise<string> {
+  async checkIn(record: RowRecord, json: Buffer, envelope: Envelope): Promise<Buffer> {
     // A replay under another mapping has the same id and other columns.
     const stem = `${this.#folder}${record.id}-${createHash("sha256").update(json).digest("hex").slice(0, 8)}`;
     const { stored, sent } = envelope.claim(record, this.#container.urlOf(stem + BODY));
@@ -39,7 +39,7 @@ export class Claims {
     const label: Label = { version: 1, commit: record.change.commit, key };
     await this.#container.writeJson(stem + LABEL, JSON.stringify(label));
     await this.#container.writeJson(stem + BODY, stored);
-    return sent;
+    return Buffer.from(sent);
   }
 
   /** A body's label is written first and removed last, so only a body from an earlier release lacks one. */

@@ -26,7 +26,6 @@ export function cloudEvents(source: string): Envelope {
     contentType: "application/cloudevents+json",
     batchContentType: "application/cloudevents-batch+json",
     bytesOf: (record) => eventOf(record),
-    encode: (record) => String(eventOf(record)),
     claim: (record, url) => ({
       stored: String(json.document(() => addData(json, record))),
       sent: String(eventOf(record, url)),

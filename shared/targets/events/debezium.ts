@@ -84,7 +84,6 @@ export function debezium(source: string, options: DebeziumOptions): Envelope {
     batchContentType: "application/json",
     hidesLoads: !options.markers,
     bytesOf,
-    encode: (record) => bytesOf(record)?.toString(),
     claim(record, dataref) {
       const check: DebeziumClaimCheck = { tailrace: { id: record.id }, dataref };
       return { stored: String(bytesOf(record)), sent: JSON.stringify(check) };

@@ -8,8 +8,6 @@ export interface Envelope {
   readonly hidesLoads?: boolean;
   /** The event's JSON, which is the same on every retry. Nothing, if the format leaves such records out. */
   bytesOf(record: SinkRecord): Buffer | undefined;
-  /** The same, as text. */
-  encode(record: SinkRecord): string | undefined;
   /** For an event that is too large to send: what to store at the URL, and what to send in its place. */
   claim(record: RowRecord, url: string): { stored: string; sent: string };
 }

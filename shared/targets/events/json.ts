@@ -7,6 +7,7 @@ const SLAB_BYTES = 64 * 1024;
 /** Past this, a call into Node.js is quicker than a loop. */
 const SHORT_TEXT = 64;
 const [SPACE, QUOTE, BACKSLASH, LAST_ASCII] = [0x20, 0x22, 0x5c, 0x7f];
+const [OPEN, COMMA, CLOSE] = [Buffer.from("["), Buffer.from(","), Buffer.from("]")];
 
 /** Strings come in so many inner forms that looking this up on each one triples the time of a loop. */
 const { charCodeAt } = String.prototype;
@@ -97,6 +98,11 @@ export class JsonWriter {
     this.#slab.set(begun);
     [this.#start, this.#at] = [0, begun.length];
   }
+}
+
+export function jsonArray(documents: Buffer[]): Buffer {
+  const separated = documents.flatMap((document, place) => (place > 0 ? [COMMA, document] : [document]));
+  return Buffer.concat([OPEN, ...separated, CLOSE]);
 }
 
 /** Each with its colon. */

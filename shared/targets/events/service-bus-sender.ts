@@ -76,14 +76,14 @@ export class ServiceBusEvents implements Sender {
   async #sendSession({ feed, number, records }: SessionRecords, replay: number | undefined): Promise<void> {
     const { source, entity, envelope, claims } = this.#route;
     const sessionId = `${source}-${tagOf(source, feed)}-${number}`;
-    const messageOf = ({ id, op }: SinkRecord, json: string): ServiceBusMessage => ({
+    const messageOf = ({ id, op }: SinkRecord, body: Buffer): ServiceBusMessage => ({
       sessionId,
       // Duplicate detection drops a repeat by this, and must not drop a replay or another session's marker.
       messageId: replay === undefined ? `${id}-${number}` : `${id}-${number}-${replay}`,
       subject: eventTypes[op],
       contentType: envelope.contentType,
       applicationProperties: { source, table: feed, ...(replay !== undefined && { replay }) },
-      body: Buffer.from(json),
+      body,
     });
 
     let batch = await entity.newBatch();
@@ -94,7 +94,7 @@ export class ServiceBusEvents implements Sender {
       batched = [];
     };
     for (const record of records) {
-      const json = envelope.encode(record);
+      const json = envelope.bytesOf(record);
       if (json === undefined) continue;
       const message = messageOf(record, json);
       let isAdded = batch.tryAddMessage(message);

@@ -4,6 +4,7 @@ import { ReplicationError } from "../../model/problems.ts";
 import { isRow, keyOf, type SinkRecord } from "../sinks/records.ts";
 import type { Envelope } from "./envelope.ts";
 import type { Sender, SendOptions } from "./event-sink.ts";
+import { jsonArray } from "./json.ts";
 import type { Endpoint } from "./webhook-endpoint.ts";
 
 /** An event that is larger goes alone. */
@@ -27,9 +28,9 @@ export class Webhook implements Sender {
     const events: Encoded[] = [];
     let [bytes, taken] = [0, 0];
     for (const record of records) {
-      const json = this.#envelope.encode(record);
+      const json = this.#envelope.bytesOf(record);
       if (json !== undefined) {
-        bytes += Buffer.byteLength(json) + 1;
+        bytes += json.length + 1;
         if (events.length > 0 && bytes >= BODY_BYTES) break;
         events.push({ record, json });
       }
@@ -45,7 +46,7 @@ export class Webhook implements Sender {
 
   async #post(events: Encoded[], replay?: number): Promise<void> {
     const { url, keys, timeout, connection } = this.#endpoint;
-    const body = Buffer.from(`[${events.map(({ json }) => json)}]`);
+    const body = jsonArray(events.map(({ json }) => json));
     // Receivers drop a message whose id they know, so it names the exact content, and a replay has its own.
     const digest = createHash("sha256").update(body).digest("hex").slice(0, 32);
     const id = replay === undefined ? `msg_${digest}` : `msg_${digest}_${replay}`;
@@ -106,7 +107,7 @@ export class Webhook implements Sender {
 
 interface Encoded {
   record: SinkRecord;
-  json: string;
+  json: Buffer;
 }
 
 /** `Retry-After` holds seconds or a date. */

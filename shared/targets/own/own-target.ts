@@ -48,7 +48,7 @@ export class OwnTarget {
       batch: this.#config.batch,
       probe: async () => void (await this.#opened()),
       send: async (records, { replay }) => {
-        await this.#send(records, `[${records.map(envelope.encode)}]`, replay !== undefined);
+        await this.#send(records, `[${records.map(envelope.bytesOf)}]`, replay !== undefined);
         return records.length;
       },
     };
