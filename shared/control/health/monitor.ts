@@ -1,6 +1,6 @@
 import type { Log } from "../../model/environment.ts";
 import { problemOf } from "../../model/failure.ts";
-import { HOUR_MS } from "../../model/times.ts";
+import { HOUR_MS, MINUTE_MS, minuteOf } from "../../model/times.ts";
 import type { Rows } from "../../storage/storage.ts";
 import { type LeftoversContext, removeLeftovers } from "../operations/leftovers.ts";
 import { forgetRemovedTargets } from "../operations/removed-targets.ts";
@@ -12,8 +12,7 @@ import type { Status } from "./status.ts";
 /** Mid-minute, so that a timer that is a little early or late still falls in its own minute. */
 export const HEALTH_SCHEDULE = "30 * * * * *";
 
-const MINUTE_MS = 60_000;
-const FULL_ROUND_MS = 15 * MINUTE_MS;
+const UPKEEP_EVERY_MS = 15 * MINUTE_MS;
 
 interface Overview {
   status: Status;
@@ -35,7 +34,7 @@ export class Monitor {
   /** One invocation of the timer. The alerts count lines as minutes, so it acts once in each. It never throws. */
   async beat(log: Log): Promise<void> {
     const { config, clock } = this.#context;
-    const minute = Math.floor(clock.now() / MINUTE_MS);
+    const minute = minuteOf(clock.now());
     if (minute === this.#lastMinute) return;
     const isFirstBeat = this.#lastMinute === undefined;
     this.#lastMinute = minute;
@@ -43,15 +42,15 @@ export class Monitor {
     const [status, { last, isRead }] = await Promise.all([gatherStatus(this.#context), trySamples(this.#rows)]);
     const isFirstIn = (periodMs: number) =>
       isRead && (!last || Math.floor(last.at / periodMs) !== Math.floor(status.at / periodMs));
-    const everything = isFirstIn(FULL_ROUND_MS);
+    const isHourly = isFirstIn(HOUR_MS);
     // In a new deployment the two timers start together, so this one may be ahead of capture's first tick.
     const isEarly = isFirstBeat && !last;
     const findings = status.findings.filter(({ code, since }) => !(isEarly && code === "not_running" && !since));
-    logHealth(log, { config, status: { ...status, findings }, rates: ratesOf(status, last), everything });
+    logHealth(log, { config, status: { ...status, findings }, rates: ratesOf(status, last), everything: isHourly });
     try {
       if (isFirstIn(MINUTE_MS)) await saveSamples(this.#rows, withSample(status, last));
-      if (everything) await forgetRemovedTargets(this.#context, log);
-      if (last && isFirstIn(HOUR_MS)) await removeLeftovers(this.#context);
+      if (isFirstIn(UPKEEP_EVERY_MS)) await forgetRemovedTargets(this.#context, log);
+      if (last && isHourly) await removeLeftovers(this.#context);
     } catch (error) {
       const { code, message } = problemOf(error);
       log("info", "upkeep_failed", { code, message });

@@ -1,9 +1,8 @@
+import { MINUTE_MS } from "../../../../model/times.ts";
 import { type Companion, companionsFor } from "../../../companions.ts";
 import type { FieldColumn } from "../../mapped-table.ts";
 import { restoreKey, storeText } from "./characters.ts";
 import { secondsSkipped, unskipped } from "./time-zones.ts";
-
-const MINUTE_MS = 60_000;
 
 /** A companion's value, from its column's exact text. It is NULL where the column holds it all, except in a key. */
 export function companionFromText(text: string, { field, companion }: FieldColumn): string {
