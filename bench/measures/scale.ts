@@ -3,8 +3,8 @@ import type { Sizes } from "../sizes.ts";
 import type { Workload } from "../workloads.ts";
 import type { Measure } from "./measure.ts";
 
-/** The heap that Node.js gives itself in 512 MB. With more, a peak shows only how long garbage is left lying. */
-export const SMALL_INSTANCE = { nodeOptions: ["--max-old-space-size=256"] };
+/** The heap that the Bicep gives a 512 MB instance. With more, a peak shows only how long garbage is left lying. */
+export const SMALL_INSTANCE = { nodeOptions: ["--max-old-space-size=256", "--initial-old-space-size=128"] };
 
 /** A workload of this size, against one of a tenth of it. */
 export function scaleOf(workloadOf: (size: number) => Workload, size: number, { rounds, warmUp }: Sizes): Measure {

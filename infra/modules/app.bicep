@@ -39,8 +39,9 @@ var platformSettings = [
   { name: 'APPLICATIONINSIGHTS_AUTHENTICATION_STRING', value: 'ClientId=${clientId};Authorization=AAD' }
 ]
 // Node.js may size its heap for more memory than a small instance has. Arguments slow a cold start, so no other gets any.
+// Under that limit alone, Node.js collects garbage so often that a backlog takes a third more CPU.
 var heapSettings = instanceMemoryMB == 512
-  ? [{ name: 'languageWorkers__node__arguments', value: '--max-old-space-size=256' }]
+  ? [{ name: 'languageWorkers__node__arguments', value: '--max-old-space-size=256 --initial-old-space-size=128' }]
   : []
 var vaultSettings = map(settingNames, name => {
   name: name

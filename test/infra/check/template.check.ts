@@ -193,8 +193,9 @@ describe("the size of instances", () => {
       .edit("tailrace.yaml", () => config)
       .evaluate(parameters);
     expect(site.properties.functionAppConfig.scaleAndConcurrency.instanceMemoryMB).toBe(size);
-    const [, heap] = /heap to (\d+) MB/.exec(read("docs/cost.md"));
-    expect(settings.languageWorkers__node__arguments).toBe(size === 512 ? `--max-old-space-size=${heap}` : undefined);
+    const [, heap, first] = /heap to (\d+) MB.+ until it has (\d+) MB/.exec(read("docs/cost.md"));
+    const options = `--max-old-space-size=${heap} --initial-old-space-size=${first}`;
+    expect(settings.languageWorkers__node__arguments).toBe(size === 512 ? options : undefined);
   });
 });
 
