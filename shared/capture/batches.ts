@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { EntryRecord } from "../journal/journal.ts";
 import { packChanges, RECORD_BYTES } from "../journal/records.ts";
 import { rowBytes } from "../model/changes.ts";
@@ -38,6 +39,8 @@ export async function* toBatches(inspection: Inspection, maxBytes: number): Asyn
       limit = Math.min(maxBytes, 2 * limit);
     }
     held.push(piece);
+    // Pages that were read ahead need no waiting, and would hold up each round trip of the last entry's write and message.
+    if (!piece.final) await setImmediate();
   }
   yield held.reduce(joined);
 }
