@@ -18,19 +18,21 @@ export interface ColumnChanges {
 }
 
 /** The whole definition of every column that a feed sends or filters on. */
-export function columnsOf({ columns, filter, from }: Feed): Required<Pick<FeedDefinition, "columns" | "filtersOn">> {
+export function columnsOf(feed: Feed): Required<Pick<FeedDefinition, "columns" | "filtersOn">> {
   const definitionOf = ({ nullable, computedFrom, hasLegacyInput, ...definition }: Column) => definition;
+  const { columns, filtersOn } = columnsRead(feed);
+  return { columns: columns.map(definitionOf), filtersOn: filtersOn.map(definitionOf) };
+}
+
+function columnsRead({ columns, filter, from }: Feed): Record<"columns" | "filtersOn", Column[]> {
   const unsent = (index: number) => filter?.reads.includes(index) && !columns.some((sent) => sent.index === index);
-  return {
-    columns: columns.map(({ source }) => definitionOf(source)),
-    filtersOn: filter ? from.columns.filter((_, index) => unsent(index)).map(definitionOf) : [],
-  };
+  return { columns: columns.map(({ source }) => source), filtersOn: from.columns.filter((_, index) => unsent(index)) };
 }
 
 /** How a feed's source columns differ from those that its table holds, if they do. */
 export function columnChanges(known: FeedDefinition, feed: Feed): ColumnChanges | undefined {
   const held = new Map(known.columns.map((column) => [column.name, column]));
-  const { columns, filtersOn } = columnsOf(feed);
+  const { columns, filtersOn } = columnsRead(feed);
   MUTATION: if (without("collation-reloads")) known = { ...known, filtersOn: undefined };
   // ALTER COLUMN may round, pad or convert every value, and writes no change rows.
   const isConverted = (old: HeldColumn, now: HeldColumn) =>

@@ -55,10 +55,10 @@ export function versionParameter(version: string): string {
 /** Groups rows by their first cell, and gives each without it. */
 export function groupByFirstCell(rows: readonly Cell[][] = []): Map<MaybeCell, Cell[][]> {
   const groups = new Map<MaybeCell, Cell[][]>();
-  for (const [id, ...rest] of rows) {
-    const group = groups.get(id) ?? [];
-    group.push(rest);
-    groups.set(id, group);
+  for (const row of rows) {
+    const group = groups.get(row[0]) ?? [];
+    group.push(row.slice(1));
+    groups.set(row[0], group);
   }
   return groups;
 }

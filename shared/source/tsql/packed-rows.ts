@@ -92,13 +92,16 @@ function packAsLine({ slots }: Part): (cell: Cell, start: number) => Line | unde
   const texts = slots.filter(({ isText }) => isText).length;
   // No size may be 0, and there must be just one separator for each value.
   const sizes = new RegExp(`(?:(?!0)\\d*${SEPARATOR}){${texts}}`, "y");
-  const values = new RegExp(`(?:[^${SEPARATOR}]*${SEPARATOR}){${slots.length}}$`, "y");
   return (cell, start) => {
     const pack = cell as string;
     sizes.lastIndex = start;
     if (!sizes.test(pack)) return undefined;
-    values.lastIndex = sizes.lastIndex;
-    return values.test(pack) ? pack.slice(sizes.lastIndex, -1) : undefined;
+    let end = sizes.lastIndex;
+    for (let left = slots.length; left > 0; left--) {
+      end = pack.indexOf(SEPARATOR, end) + 1;
+      if (end === 0) return undefined;
+    }
+    return end === pack.length ? pack.slice(sizes.lastIndex, -1) : undefined;
   };
 }
 

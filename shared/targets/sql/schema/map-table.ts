@@ -15,12 +15,9 @@ import { companionColumn, companionsIn, keyCompanionsWanted } from "./companions
 /** The fields that a feed's table has, grouped as in a `MappedTable`. */
 export function fieldsOf(dialect: Dialect, feed: Feed): Record<"data" | "sent" | "derived", Field[]> {
   const { columns, key, companions, collations } = feed;
-  const all = columns.map(({ index: _, ...column }, i) => ({
-    ...column,
-    isKey: key.includes(i),
-    companions,
-    collations,
-  }));
+  const all = columns.map(({ name, source, type, timeZone }, index) => {
+    return { name, source, type, timeZone, isKey: key.includes(index), companions, collations };
+  });
   const own = countsCopies(feed) ? copyFields(feed) : [];
   const { sent, derived } = modeOf(feed).columns(dialect);
   return {

@@ -166,9 +166,10 @@ async function notePartitions(database: Pick<TargetDatabase, "query">, tables: T
   }
 }
 
-function columnOf({ type, collation, isDeterministic, generated, ...column }: DescribedColumn): TargetColumn {
-  const columnTypeOf = columnType(type, collation ?? undefined, isDeterministic ?? true);
-  return { ...column, type: columnTypeOf, generated: generated ?? undefined };
+function columnOf(described: DescribedColumn): TargetColumn {
+  const { id, name, nullable, hasDefault, collation, isDeterministic, generated } = described;
+  const type = columnType(described.type, collation ?? undefined, isDeterministic ?? true);
+  return { id, name, type, nullable, hasDefault, generated: generated ?? undefined };
 }
 
 function uniqueOf(table: TableName, described: DescribedIndex): UniqueIndex {
