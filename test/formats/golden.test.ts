@@ -12,6 +12,7 @@ import { real } from "../support/services.ts";
 import { blobService, finish, GOLDEN_FOLDER, GOLDEN_VERSIONS, openSinks, SQL_TARGETS } from "./deployment.ts";
 import { bytesOf, partsOf, readDocuments, type Stored } from "./documents.ts";
 import { ERASURE_AND_LEDGER, readErasureAndLedger } from "./erasure-and-ledger.ts";
+import { MIRRORS_ALONE, readMirrorsAlone } from "./mirrors-alone.ts";
 
 /** A copy of a row has a new ETag, which a sink would rightly take for a restore. An upgrade copies nothing. */
 async function renewStamps(rig, { rows }: Stored) {
@@ -65,6 +66,11 @@ describe.each(GOLDEN_VERSIONS)("what was stored in %s", (version) => {
   test.runIf(Number(version.slice(1)) >= 3)("has an erasure that still covers its key, and a ledger", async () => {
     const { stored, documents } = JSON.parse(read(ERASURE_AND_LEDGER));
     expect(await readErasureAndLedger(stored)).toEqual({ ...documents, coversKey: true });
+  });
+
+  test.runIf(Number(version.slice(1)) >= 5)("has a journal with no old values, and a keyless load's part", async () => {
+    const { stored, documents } = JSON.parse(read(MIRRORS_ALONE));
+    expect(await readMirrorsAlone(stored)).toEqual(documents);
   });
 
   test.skipIf(real.storage)(

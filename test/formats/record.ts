@@ -12,6 +12,7 @@ import { finish, GOLDEN_FOLDER, GOLDEN_VERSIONS, openSinks, SQL_TARGETS } from "
 import { readDocuments } from "./documents.ts";
 import { dumpStorage, dumpTarget } from "./dump.ts";
 import { ERASURE_AND_LEDGER, recordErasureAndLedger } from "./erasure-and-ledger.ts";
+import { MIRRORS_ALONE, recordMirrorsAlone } from "./mirrors-alone.ts";
 
 const version = `v${GOLDEN_VERSIONS.length + 1}`;
 
@@ -38,6 +39,10 @@ test(`records ${version}`, async ({ rig }) => save(await record(rig)));
 
 test("records an erasure and a ledger", async ({ rig }) => {
   save({ [ERASURE_AND_LEDGER]: await recordErasureAndLedger(rig) });
+});
+
+test("records a journal for mirrors alone", async ({ rig }) => {
+  save({ [MIRRORS_ALONE]: await recordMirrorsAlone(rig) });
 });
 
 function save(files: Record<string, unknown>) {
