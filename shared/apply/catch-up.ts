@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Entry } from "../journal/journal.ts";
 import { judge } from "../model/failure.ts";
 import { hasCode } from "../model/problems.ts";
-import { acceptancesOf, type Controls } from "../state/state.ts";
+import { acceptancesOf, type Controls, type Order } from "../state/state.ts";
 import type { Bookmark } from "../targets/bookmark.ts";
 import { watchSource } from "./after-cutover.ts";
 import { backfill } from "./backfill.ts";
@@ -101,6 +101,10 @@ async function* unitsToApply(visit: Visit, havePausesChanged: () => Promise<bool
   if (orders.length > 0 || !(await isReconciled(visit, bookmark)) || (await hasTableLosses(visit, bookmark))) {
     yield reconcile(visit, bookmark, orders);
   }
+  // The table that a take-over is meant for may be fed only from a later catalog on. Nothing is reloaded again.
+  const takeOvers = orders.flatMap((order) =>
+    order.kind === "reload" && order.takeOver ? { ...order, tables: [] } : [],
+  );
   yield* clearExposures(visit, visit.isRoutine);
   if (visit.isRoutine || visit.reporter.report.failure) await mendSharedViews(visit);
 
@@ -110,7 +114,7 @@ async function* unitsToApply(visit: Visit, havePausesChanged: () => Promise<bool
     else {
       const through = await unitEnd(visit, from);
       if (through === undefined) break;
-      yield* unitsOf(visit, entries.between({ number: from.entry, id: from.entryId }, through));
+      yield* unitsOf(visit, entries.between({ number: from.entry, id: from.entryId }, through), takeOvers);
     }
     if (clock.now() >= stopAt || (await havePausesChanged())) break;
   }
@@ -142,12 +146,16 @@ function isBehind({ latest }: VisitFacts, bookmark: Bookmark): boolean {
 }
 
 /** The units for the first of these entries. An entry that brings a new catalog has no rows, and stands alone. */
-async function* unitsOf(visit: Visit, entries: AsyncGenerator<Entry, undefined>): AsyncGenerator<UnitSteps> {
+async function* unitsOf(
+  visit: Visit,
+  entries: AsyncGenerator<Entry, undefined>,
+  takeOvers: Order[] = [],
+): AsyncGenerator<UnitSteps> {
   const from = visit.pipeline.bookmark;
   const { value: first } = await entries.next();
   if (!first) return;
   if (first.header.catalog === from.catalog) return yield applyEntries(visit, from, first, entries);
-  yield reconcile(visit, { ...from, ...positionAfter(first) }, []);
+  yield reconcile(visit, { ...from, ...positionAfter(first) }, takeOvers);
   yield* clearExposures(visit, false);
 }
 

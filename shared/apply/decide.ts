@@ -57,6 +57,7 @@ export function decide(
   const stopping = layout.refusals.filter(({ table = "" }) => layout.tables.has(known.get(table)?.table ?? ""));
   const kept = new Set([...layout.feeds.map(({ id }) => id), ...stopping.map(({ table }) => table)]);
   const removed = held.feeds.filter(({ id }) => !kept.has(id));
+  // A table that is being turned into a trail is left out only until the journal has old values.
   const abandoned = removed.filter(
     ({ id, table }) => layout.wanted.has(table) && !layout.tables.get(table)?.problem && !layout.waiting?.has(id),
   );
