@@ -76,7 +76,7 @@ export interface Addressee {
 export interface Catalog {
   id: string;
   tables: CatalogTable[];
-  /** Set while an update's old values are left out, unless it changes the key or the table has no key. */
+  /** Set while an update that leaves its row's key alone may come with no old values. */
   dropsOldValues?: true | undefined;
 }
 

@@ -17,9 +17,9 @@ export interface Change {
   committedAt: string;
   /** The new values; for a delete, the last ones. */
   row: Row;
-  /** The old values of an update, where the source keeps them. */
+  /** The old values of an update, where the source keeps them and capture has not dropped them. */
   before?: Row;
-  /** The columns that an update changed, by index, where the source tracks them. */
+  /** The columns that an update changed, by index, where the source tracks them. They are dropped with `before`. */
   changed?: number[];
   /** Columns whose old value (in `before`, or in a delete's `row`) was not recorded. Their null is not NULL. */
   unrecorded?: number[];

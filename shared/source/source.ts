@@ -44,7 +44,7 @@ export interface Known {
   remembered?: readonly SourceTable[];
   /** The id of the one table whose changes are wanted, if the others' are not. Only CDC heeds it. */
   only?: string;
-  /** Set where an update's old values are wanted only if it changes the key, or the table has none. */
+  /** Set where an update that leaves its row's key alone needs no old values. */
   dropsOldValues?: true | undefined;
   /** Whether an operator has just accepted this break in a table or in the whole database. */
   accepts(broken: Problem): boolean;

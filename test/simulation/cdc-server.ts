@@ -214,14 +214,14 @@ export class SimulatedCdc extends SourceServer<CdcTable> {
     return { after: hex(after), start: hex(instance.start), fall, regained: total - lowest };
   }
 
-  #page({ instance: described, columns, beforeOnlyFor, after, through, maxRows }: PageRequest): ChangePage {
+  #page({ instance: described, columns, beforeOnlyIfChanged, after, through, maxRows }: PageRequest): ChangePage {
     const instance = this.#existing(described);
     const rows: ChangeRow[] = [];
     const reached = this.#reached();
     for (const commit of this.#commitsOf(instance, unhex(after.commit), Math.min(unhex(through), reached))) {
       if (rows.length >= maxRows) break;
       const from = hex(commit.lsn) === after.commit ? after.command : 0;
-      for (const row of changeRows(commit, instance, { columns, beforeOnlyFor }, from)) {
+      for (const row of changeRows(commit, instance, { columns, beforeOnlyIfChanged }, from)) {
         if (comparePlaces(row, after) > 0 && rows.push(row) === maxRows) break;
       }
     }
@@ -248,7 +248,7 @@ const EVERY_COLUMN = Uint8Array.of(255, 255);
 function* changeRows(
   { lsn, at: localTime, changes }: Transaction,
   { objectId, conversions }: CaptureInstance,
-  { columns, beforeOnlyFor }: Pick<PageRequest, "columns" | "beforeOnlyFor">,
+  { columns, beforeOnlyIfChanged }: Pick<PageRequest, "columns" | "beforeOnlyIfChanged">,
   fromCommand: number,
 ) {
   const commit = hex(lsn);
@@ -271,7 +271,7 @@ function* changeRows(
     const { before } = change;
     const isChanged = (index: number) =>
       before?.[present(columns[index]).name] !== change.row[present(columns[index]).name];
-    if (before && (beforeOnlyFor?.some(isChanged) ?? true)) yield row(OPERATION.before, before);
+    if (before && (beforeOnlyIfChanged?.some(isChanged) ?? true)) yield row(OPERATION.before, before);
     yield row(OPERATION[change.op === "update" ? "after" : change.op], change.row);
   }
 }

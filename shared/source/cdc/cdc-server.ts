@@ -145,7 +145,7 @@ export interface PageRequest {
   /** The indexes of the columns that a before image may leave NULL where its mask says that they did not change. */
   spared: readonly number[];
   /** If given, a before image is left out where its mask says that none of the columns at these indexes changed. */
-  beforeOnlyFor?: readonly number[] | undefined;
+  beforeOnlyIfChanged?: readonly number[] | undefined;
   after: ChangeOrder;
   through: string;
   /** At least 2. */

@@ -1,13 +1,16 @@
 import type { Row } from "../../model/changes.ts";
 import { LazyChange, type OldImage } from "../../model/lazy-change.ts";
 import { toRow } from "../../model/lines.ts";
-import { isLarge, isLegacyLarge } from "../../model/sql-types.ts";
+import { EXACT_NUMBERS, isLarge, isLegacyLarge, ZONELESS_TIMES } from "../../model/sql-types.ts";
+import { keyIndexes } from "../../model/tables.ts";
 import { concealer, type Hasher } from "../../privacy/hashing.ts";
 import { raise, stops } from "../problems.ts";
 import type { SourceChange } from "../source.ts";
 import type { BoundInstance } from "./bindings.ts";
 import { type CapturedColumn, type ChangeRow, OPERATION, placesInMask } from "./cdc-server.ts";
 import type { CommitClock } from "./history.ts";
+
+const HAVE_ONE_SPELLING = [...EXACT_NUMBERS, ...ZONELESS_TIMES, "date", "time", "uniqueidentifier"];
 
 export class CdcChange extends LazyChange implements SourceChange {
   /** The row of the change table that this change came from. For an update, that is the after image. */
@@ -25,14 +28,25 @@ export class CdcChange extends LazyChange implements SourceChange {
 }
 
 /**
- * The columns whose old value is read only if an update changed it, and is otherwise taken from the new row. The key is
- * read whole. SQL Server leaves stored large values out by itself.
+ * The columns whose old value is read only if an update changed it, and is otherwise taken from the new row. No column of
+ * the key is among them. SQL Server leaves stored large values out by itself.
  */
 export function sparedColumns({ table, reads }: Pick<BoundInstance, "table" | "reads">): number[] {
   return table.columns.flatMap(({ name }, index) => {
     const read = reads[index];
     return read && (read.computed || !isLarge(read.type)) && !table.key.includes(name) ? [index] : [];
   });
+}
+
+/**
+ * The columns of a key whose change the mask is sure to show, so that an update which leaves them alone needs no before
+ * image. Microsoft does not say whether the mask shows an equal value in another spelling, as from `abc` to `ABC`.
+ */
+export function keyShownByMask({ table, reads }: Pick<BoundInstance, "table" | "reads">): number[] | undefined {
+  const key = keyIndexes(table);
+  return key.length > 0 && key.every((index) => HAVE_ONE_SPELLING.includes(reads[index]?.type.name ?? ""))
+    ? key
+    : undefined;
 }
 
 /** Makes a table's changes from its change rows, which must not end between the two images of an update. */
@@ -76,13 +90,14 @@ export function changeMaker(
 
   return (rows) => {
     const changes: CdcChange[] = [];
-    let old: OldImage | undefined;
+    let old: (OldImage & { place: ChangeRow }) | undefined;
     for (const place of rows) {
-      const { commit, operation } = place;
-      if (old && operation !== OPERATION.after) raise(stops.damaged(table.id, commit));
+      const { commit, command, operation } = place;
+      if (old && (operation !== OPERATION.after || commit !== old.place.commit || command !== old.place.command))
+        raise(stops.damaged(table.id, old.place.commit));
       place.values = conceal(place.values);
       if (operation === OPERATION.before) {
-        old = { values: place.values, kept: readMask(place.mask).kept };
+        old = { values: place.values, kept: readMask(place.mask).kept, place };
         continue;
       }
       const change = new CdcChange(table.id, place, clock.text(commit, place.localTime), old);
@@ -96,7 +111,7 @@ export function changeMaker(
       changes.push(change);
       old = undefined;
     }
-    if (old) raise(stops.damaged(table.id, rows.at(-1)?.commit ?? ""));
+    if (old) raise(stops.damaged(table.id, old.place.commit));
     return changes;
   };
 }

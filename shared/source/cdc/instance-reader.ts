@@ -1,5 +1,4 @@
 import { without } from "../../model/mutations.ts";
-import { keyIndexes } from "../../model/tables.ts";
 import { moved } from "../problems.ts";
 import { laterOf, NO_COMMIT } from "../server.ts";
 import type { BoundInstance } from "./bindings.ts";
@@ -11,7 +10,7 @@ import {
   OPERATION,
   requireReached,
 } from "./cdc-server.ts";
-import { type CdcChange, sparedColumns } from "./images.ts";
+import { type CdcChange, keyShownByMask, sparedColumns } from "./images.ts";
 
 /** What the readers of one merge share. */
 export interface MergeState {
@@ -176,9 +175,9 @@ export class InstanceReader {
     const maxRows = Math.max(2, Math.min(MOST_ROWS, Math.floor(pageBytes / this.#rowBytes)));
     const limits = { maxRows, maxBytes: 2 * pageBytes };
     const spared = sparedColumns(this.#reading);
-    const beforeOnlyFor = merge.dropsOldValues && table.key.length > 0 ? keyIndexes(table) : undefined;
+    const beforeOnlyIfChanged = merge.dropsOldValues && keyShownByMask(this.#reading);
     const { through } = merge;
-    const request = { table, instance, columns: reads, spared, beforeOnlyFor, after, through, ...limits };
+    const request = { table, instance, columns: reads, spared, beforeOnlyIfChanged, after, through, ...limits };
     merge.readsUnderWay++;
     const page = await merge.server.readPage(request).finally(() => merge.readsUnderWay--);
     MUTATION: if (without("check-after-page")) page.start = after.commit;

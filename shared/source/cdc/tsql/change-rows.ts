@@ -19,6 +19,12 @@ export function isUnchanged(column: CapturedColumn): string {
   return clear.join(" AND ") || "1 = 1";
 }
 
+/** A value of the after image `a` that belongs to the before image `c`. This is one seek. */
+export function fromAfterImage(instance: Instance, value: string): string {
+  const after = [...PLACE.map((column) => `a.${column} = c.${column}`), `a.[__$operation] = ${OPERATION.after}`];
+  return `(SELECT ${value} FROM ${changeTable(instance)} a WHERE ${after.join(" AND ")})`;
+}
+
 /** The change table, with values in the computed columns, for which CDC itself stores NULL. */
 export function changeRows(instance: Instance, columns: readonly CapturedColumn[]): string {
   if (!columns.some(({ computed }) => computed)) return `${changeTable(instance)} c`;
@@ -43,8 +49,7 @@ function inputValue(instance: Instance, input: Input): string {
   let value = `c.${name}`;
   if (isLarge(type) && !isLegacyLarge(type)) {
     // A before image lacks a large value that stayed as it was.
-    const after = [...PLACE.map((column) => `a.${column} = c.${column}`), `a.[__$operation] = ${OPERATION.after}`];
-    const kept = `(SELECT a.${name} FROM ${changeTable(instance)} a WHERE ${after.join(" AND ")})`;
+    const kept = fromAfterImage(instance, `a.${name}`);
     value = `CASE WHEN ${IS_BEFORE} AND ${isUnchanged(input)} THEN ${kept} ELSE ${value} END`;
   }
   // A change table can hold an identity in another type, which could change the result.

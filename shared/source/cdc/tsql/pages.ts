@@ -31,7 +31,7 @@ import {
   type RowCountTrace,
   type TraceRequest,
 } from "../cdc-server.ts";
-import { changeRows, changeTable, IS_BEFORE, isUnchanged, MASK, unless } from "./change-rows.ts";
+import { changeRows, changeTable, fromAfterImage, IS_BEFORE, isUnchanged, MASK, unless } from "./change-rows.ts";
 import { lsnsById } from "./look.ts";
 import { LATEST_COMMIT, queryAt, queryTelling } from "./reached.ts";
 
@@ -164,10 +164,9 @@ export async function readPage(session: Session, request: PageRequest, only?: Ro
  * The rest of the cursor's transaction, then the transactions after it. As one condition, the server would seek only
  * to the start of the transaction, and so read a large one again for each page.
  */
-function pageSelects({ instance, columns, spared, beforeOnlyFor, after }: PageRequest, only?: RowCondition): string[] {
-  const unchanged = beforeOnlyFor?.map((index) => isUnchanged(columns[index] as CapturedColumn));
-  const isNeeded = unchanged && `${unless([IS_BEFORE, ...unchanged].join(" AND "), "1")} = 1`;
-  const wanted = [IS_UNCLEANED, only?.sql, isNeeded].flatMap((sql) => (sql ? ` AND ${sql}` : [])).join("");
+function pageSelects(request: PageRequest, only?: RowCondition): string[] {
+  const { instance, columns, spared, after } = request;
+  const wanted = [IS_UNCLEANED, only?.sql, isNeeded(request)].flatMap((sql) => (sql ? ` AND ${sql}` : [])).join("");
   const selectValue = (column: CapturedColumn, index: number) => {
     const value = selectColumn("c", column);
     return spared.includes(index) ? unless(`${IS_BEFORE} AND ${isUnchanged(column)}`, value) : value;
@@ -181,6 +180,12 @@ ORDER BY ${ORDER};`;
   const later = `${select}
 WHERE c.[__$start_lsn] >= @from AND c.[__$start_lsn] <= @through${wanted} ORDER BY ${ORDER};`;
   return isWithinCommit(after) ? [rest, later] : [later];
+}
+
+/** The condition that leaves out the before images which nobody needs. One with no after image shows damage, and stays. */
+function isNeeded({ instance, columns, beforeOnlyIfChanged }: PageRequest): string | undefined {
+  const unchanged = beforeOnlyIfChanged?.map((index) => isUnchanged(columns[index] as CapturedColumn)).join(" AND ");
+  return unchanged && `CASE WHEN ${IS_BEFORE} AND ${unchanged} THEN ${fromAfterImage(instance, "1")} END IS NULL`;
 }
 
 /** From its start, a transaction is read whole, so that a row with no command id cannot slip by. */
