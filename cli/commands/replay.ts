@@ -72,27 +72,22 @@ async function planReplay({ openJournal }: Deployment, { source, stored, targets
   if (!checkpoint || position?.journal !== checkpoint.journal) return [];
 
   const journal = openJournal(source.name, checkpoint.journal);
-  const { oldest } = checkpoint;
-  const isPruned = oldest && oldest.number > 1;
-  if (isPruned && ((start.entry ?? Infinity) < oldest.number || (start.time ?? Infinity) < oldest.writtenAt)) {
+  const oldest = checkpoint.oldest?.number ?? 1;
+  const kept = { low: oldest, high: position.number };
+  const hasOldValues = async ({ catalog }: EntryHeader) => !(await journal.readCatalog(catalog)).dropsOldValues;
+  kept.low = await firstWhere(journal, kept, hasOldValues);
+  if (kept.low > kept.high) return [];
+  const earliest = await headerOf(journal, kept.low);
+  if (kept.low > 1 && ((start.entry ?? Infinity) < kept.low || (start.time ?? Infinity) < earliest.writtenAt)) {
+    const why = kept.low > oldest ? " Earlier entries are from before it had a sink, and have no old values." : "";
     throw nothingToDo(
-      `The journal of ${source.name} reaches back only to entry ${oldest.number}, of ${new Date(oldest.writtenAt).toISOString()}.`,
+      `The journal of ${source.name} reaches back only to entry ${kept.low}, of ${new Date(earliest.writtenAt).toISOString()}.${why}`,
       `Leave out --from to send all that is kept, or run \`tailrace reload --target ${target}\` for the current rows.`,
     );
   }
-  const kept = { low: oldest?.number ?? 1, high: position.number };
-  // Entries with no old values are from before the source had any target of events.
-  kept.low = await firstWhere(
-    journal,
-    kept,
-    async ({ catalog }) => !(await journal.readCatalog(catalog)).dropsOldValues,
-  );
   const { entry = kept.low, time } = start;
   // A change is captured after it is committed, so none that was committed since a time is in an earlier entry.
-  const wanted =
-    time === undefined
-      ? Math.max(entry, kept.low)
-      : await firstWhere(journal, kept, ({ writtenAt }) => writtenAt >= time);
+  const wanted = time === undefined ? entry : await firstWhere(journal, kept, ({ writtenAt }) => writtenAt >= time);
   if (wanted > kept.high) return [];
   // An entry can lie within a transaction, which is then sent from its start.
   const before = wanted > kept.low ? await journal.readHeader(wanted - 1) : undefined;

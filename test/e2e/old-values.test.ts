@@ -2,7 +2,7 @@
 import { expect } from "vitest";
 import { run, stops } from "../keyless/support.ts";
 import { webhook } from "../sinks/destinations.ts";
-import { eventually, type Rig, test, text } from "../support/rig.ts";
+import { eventually, type Rig, range, test, text } from "../support/rig.ts";
 
 /** The old values of each update in the journal. */
 async function journalledBefores(rig: Rig) {
@@ -22,23 +22,42 @@ async function setTo(rig: Rig, value: number) {
   await rig.sync();
 }
 
-test("mirrors and histories get them only where the key changes, or there is none", async ({ rig }) => {
-  const padding = Array.from({ length: 9 }, (_, index) => `p${index} int`).join(", ");
-  await rig.source.createTracked({ t: `v int, ${padding}, a int NOT NULL, b varchar(3) NOT NULL`, heap: "v int" });
-  await rig.source.run("INSERT t (v, a, b) VALUES (0, 1, 'x'), (0, 2, 'x')", "INSERT heap VALUES (0)");
+test("mirrors and histories get them only where the key changes, is a text or is missing", async ({ rig }) => {
+  const padding = range(1, 9).map((index) => `p${index} int`);
+  await rig.source.createTracked({
+    t: `v int, ${padding}, a int NOT NULL, b int NOT NULL`,
+    named: "name varchar(3) PRIMARY KEY, v int",
+    heap: "v int",
+  });
+  await rig.source.run(
+    "INSERT t (v, a, b) VALUES (0, 1, 7), (0, 2, 7)",
+    "INSERT named VALUES ('x', 0)",
+    "INSERT heap VALUES (0)",
+  );
   const tables = [{ from: "*.*" }, { from: "t", into: "dbo.versions", mode: "history" }];
-  rig.configure({ source: { tables: { t: { key: ["a", "b"] }, heap: null } }, targets: { reporting: { tables } } });
+  const source = { tables: { t: { key: ["a", "b"] }, named: null, heap: null } };
+  rig.configure({ source, targets: { reporting: { tables } } });
   await rig.sync();
-  await rig.source.run("UPDATE t SET v = 1", "UPDATE t SET a = a + 1", "UPDATE t SET b = 'X' WHERE a = 3");
-  await rig.source.run("UPDATE heap SET v = 5");
+  await rig.source.run("UPDATE t SET v = 1", "UPDATE t SET a = a + 1", "UPDATE t SET b = 8 WHERE a = 3");
+  await rig.source.run("UPDATE named SET v = 5", "UPDATE heap SET v = 5");
   await rig.sync();
 
   const befores = (await journalledBefores(rig)).map((before) => before?.filter((value) => value !== null).join());
-  expect(befores).toEqual([undefined, undefined, "1,1,x", "1,2,x", "1,3,x", "0"]);
-  const rows = text([1, 2, "x"], [1, 3, "X"]);
+  expect(befores).toEqual([undefined, undefined, "1,1,7", "1,2,7", "1,3,7", "x,0", "0"]);
+  const rows = text([1, 2, 7], [1, 3, 8]);
   expect(await rig.postgres.table("dbo.t", ["v", "a", "b"])).toEqual(rows);
   expect(await rig.postgres.rows("SELECT v, a, b FROM dbo.versions WHERE _tr_current ORDER BY a")).toEqual(rows);
   expect(await rig.postgres.table("dbo.heap", ["v"])).toEqual(text([5]));
+});
+
+test("an update whose new values are lost stops capture, though another update follows it", async ({ rig }) => {
+  await startWithOneRow(rig);
+  await rig.source.transaction("UPDATE t SET v = 1", "UPDATE t SET v = 2");
+  await eventually(async () => expect(await rig.source.rows("SELECT v FROM cdc.dbo_t_CT WHERE v = 2")).toHaveLength(1));
+  await rig.source.run("DELETE cdc.dbo_t_CT WHERE __$operation = 4 AND v = 1");
+  await rig.capture();
+  const { checkpoint } = await rig.runtime.state.read("shop");
+  expect(checkpoint.value.failure.problem.code).toBe("change_table_damaged");
 });
 
 test("a filter gets them", async ({ rig }) => {
@@ -82,7 +101,9 @@ test("a sink that is added later gets them, and its replay reaches no further ba
   rig.configure({ targets: { reporting: {}, hook: { ...hook.config, load: "none" } } });
   await rig.sync();
   await setTo(rig, 2);
-  await run(rig, "replay", "hook", { yes: true, from: "1" });
+  const tooFar = await rig.cli("replay", "hook", "--yes", "--from", "1");
+  expect(tooFar).toMatchObject({ code: 2, stderr: expect.stringContaining("have no old values") });
+  await run(rig, "replay", "hook", { yes: true });
   await rig.sync();
   const updates = hook
     .accepted()
@@ -106,4 +127,19 @@ test("a history that is told to become a trail is refused, and goes on with no g
   await setTo(rig, 2);
   expect(await rig.postgres.rows("SELECT v FROM dbo.t ORDER BY v")).toEqual(text([0], [1], [2]));
   expect(await rig.postgres.rows("SELECT * FROM tailrace.gaps")).toEqual([]);
+});
+
+test("a take-over reaches a trail that waits for them", async ({ rig }) => {
+  const trail = { from: "t", into: "dbo.trail", mode: "audit" };
+  const former = { type: "postgres", connection: "TARGET_POSTGRES", tables: [trail] };
+  await startWithOneRow(rig, { targets: { former } });
+  await rig.forgetState();
+  rig.configure();
+  await rig.sync();
+  rig.configure({ targets: { reporting: { tables: [{ from: "t" }, trail] } } });
+  await rig.start();
+  expect(await stops(rig)).toEqual(["reporting table_owned"]);
+  await run(rig, "reload", "reporting", { yes: true, takeOver: true });
+  await setTo(rig, 1);
+  expect(await rig.postgres.rows("SELECT _tr_op FROM dbo.trail ORDER BY _tr_seq")).toEqual([["update"]]);
 });
