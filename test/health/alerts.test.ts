@@ -95,13 +95,15 @@ test("a healthy deployment raises nothing, shows no lag, and logs little while i
   const deployment = await watched(rig);
   await deployment.minutes(1, { scan: true });
   await deployment.commit(`INSERT t VALUES ${range(1, 120).map((id) => `(${id}, 'a')`)}`);
-  await deployment.minutes(15, { scan: true });
+  await deployment.minutes(4, { scan: true });
+  expect(deployment.lines("target_health").at(-1)).toMatchObject({ state: "live", rowsPerSecond: 0 });
+  await deployment.minutes(56, { scan: true });
 
   expect(deployment.raised()).toEqual([]);
   expect(deployment.lines("problem")).toEqual([]);
-  expect(deployment.lines("heartbeat")).toHaveLength(16);
+  expect(deployment.lines("heartbeat")).toHaveLength(61);
   const lines = deployment.lines("target_health").filter(({ target }) => target === "reporting");
-  expect(lines.length).toBeLessThanOrEqual(4);
+  expect(lines.length).toBeLessThanOrEqual(5);
   expect(lines).toContainEqual(
     expect.objectContaining({ lagSeconds: 0, lagEntries: 0, rowsPerSecond: expect.closeTo(2, 0) }),
   );

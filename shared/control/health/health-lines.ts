@@ -12,6 +12,8 @@ interface Round {
   rates: Map<string, number>;
   /** Whether what is idle and well gets a line too. Logs are billed by the byte, so mostly it does not. */
   everything: boolean;
+  /** The counters of the sources and pairs whose last line was not of an idle, well one. This round brings it up to date. */
+  unsettled: Set<string>;
 }
 
 /** Writes the lines that the alerts and the workbook read. */
@@ -33,16 +35,23 @@ export function logHealth(log: Log, round: Round): void {
   logProgress(log, round);
 }
 
-function logProgress(log: Log, { status, rates, everything }: Round): void {
+function logProgress(log: Log, { status, rates, everything, unsettled }: Round): void {
+  // The workbook shows the last line of each, so what has just settled gets one more.
+  const getsLine = (counter: string, isSettled: boolean) => {
+    if (isSettled) return unsettled.delete(counter) || everything;
+    unsettled.add(counter);
+    return true;
+  };
   const rate = (source: string, target?: string) => Number((rates.get(counterOf(source, target)) ?? 0).toPrecision(3));
   for (const { name: source, state, lagMs, headroomMs, journalBytes, loads, targets } of status.sources) {
-    if (everything || state !== "running" || lagMs > 0) {
+    if (getsLine(counterOf(source), state === "running" && !(lagMs > 0))) {
       const figures = { lagSeconds: seconds(lagMs), headroomSeconds: seconds(headroomMs), journalBytes };
       log("info", "source_health", { source, state, ...figures, rowsPerSecond: rate(source) });
     }
     for (const { name: target, state, lag } of targets) {
       const rowsPerSecond = rate(source, target);
-      if (!everything && state === "live" && !lag?.entries && !lag?.ms && rowsPerSecond === 0) continue;
+      const isSettled = state === "live" && !lag?.entries && !lag?.ms && rowsPerSecond === 0;
+      if (!getsLine(counterOf(source, target), isSettled)) continue;
       const behind = { lagSeconds: seconds(lag?.ms), lagEntries: lag?.entries, lagRows: lag?.rows };
       log("info", "target_health", { source, target, state, ...behind, rowsPerSecond });
     }

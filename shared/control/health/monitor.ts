@@ -24,6 +24,7 @@ interface Overview {
 export class Monitor {
   readonly #context: LeftoversContext;
   readonly #rows: Rows;
+  readonly #unsettled = new Set<string>();
   #lastMinute: number | undefined;
 
   constructor(context: LeftoversContext) {
@@ -46,7 +47,13 @@ export class Monitor {
     // In a new deployment the two timers start together, so this one may be ahead of capture's first tick.
     const isEarly = isFirstBeat && !last;
     const findings = status.findings.filter(({ code, since }) => !(isEarly && code === "not_running" && !since));
-    logHealth(log, { config, status: { ...status, findings }, rates: ratesOf(status, last), everything: isHourly });
+    logHealth(log, {
+      config,
+      status: { ...status, findings },
+      rates: ratesOf(status, last),
+      everything: isHourly,
+      unsettled: this.#unsettled,
+    });
     try {
       if (isFirstIn(MINUTE_MS)) await saveSamples(this.#rows, withSample(status, last));
       if (isFirstIn(UPKEEP_EVERY_MS)) await forgetRemovedTargets(this.#context, log);
