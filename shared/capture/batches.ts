@@ -39,7 +39,7 @@ export async function* toBatches(inspection: Inspection, maxBytes: number): Asyn
       limit = Math.min(maxBytes, 2 * limit);
     }
     held.push(piece);
-    // Pages that were read ahead need no waiting, and would hold up each round trip of the last entry's write and message.
+    // Merging pages that were read ahead never waits. So yield to the event loop, for the last entry's write and message.
     if (!piece.final) await setImmediate();
   }
   yield held.reduce(joined);

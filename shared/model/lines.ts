@@ -15,7 +15,7 @@ export function toRow(values: Row | Line): Row {
   return row;
 }
 
-/** The values with more after them. A line stays one if it can. */
+/** The values with one or more after them. A line stays one if it can. */
 export function followedBy(values: Row | Line, more: Row): Row | Line {
   const fits = (value: Value) => value !== "" && !value?.includes(SEPARATOR);
   return typeof values === "string" && more.every(fits)

@@ -16,7 +16,7 @@ async function load(code, timeout = 5_000) {
     CONNECTION,
   );
   onTestFinished(() => target.close());
-  const sender = target.sender({ bytesOf: JSON.stringify });
+  const sender = target.sender({ bytesOf: (record) => Buffer.from(JSON.stringify(record)) });
   const send = (id) => sender.send([{ id, note: "a row's value" }], {}).catch((error) => judge(error, 0));
   return { target, send, log: () => readFileSync(join(folder, "log"), "utf8") };
 }

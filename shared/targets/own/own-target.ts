@@ -4,6 +4,7 @@ import { badModule, type CompiledModule, compiled, mendCure, nameOf, type UserMo
 import { describeThrown, quoteThrown } from "../../modules/thrown.ts";
 import type { Envelope } from "../events/envelope.ts";
 import type { Sender } from "../events/event-sink.ts";
+import { jsonArray } from "../events/json.ts";
 import { isRow, keyOf, type SinkRecord } from "../sinks/records.ts";
 import { type Answer, type Call, ModuleThread } from "./thread.ts";
 
@@ -48,7 +49,11 @@ export class OwnTarget {
       batch: this.#config.batch,
       probe: async () => void (await this.#opened()),
       send: async (records, { replay }) => {
-        await this.#send(records, `[${records.map(envelope.bytesOf)}]`, replay !== undefined);
+        await this.#send(
+          records,
+          String(jsonArray(records.flatMap((record) => envelope.bytesOf(record) ?? []))),
+          replay !== undefined,
+        );
         return records.length;
       },
     };

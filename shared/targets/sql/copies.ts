@@ -1,5 +1,5 @@
 // The mirror of a table with no key gets a key of Tailrace's own: a row's id, and a number for each of its copies.
-// A stage's rows are given their numbers here, and are from then on written as those of any other mirror.
+// New copies get their numbers here: as they are inserted, or in a stage that is then written as any mirror's is.
 
 import { randomBytes } from "node:crypto";
 import type { Feed } from "../../feeds/feed.ts";
@@ -88,6 +88,7 @@ export function stagedCopies(
 /** Writes a page that only adds copies to a plain table, with no stage, in a third of PostgreSQL's time. */
 export function addCopies({ statements }: Dialect, mapped: MappedTable): DirectWrite {
   const { id, copy } = copyColumns(mapped);
+  // A change that waits in a shadow has its number already, and does not count among the copies.
   const next = `${lastCopy(mapped)} + ROW_NUMBER() OVER (PARTITION BY s.${id.staged}, s.${copy.staged} ORDER BY s.n)`;
   const number = `CASE WHEN s.${copy.staged} = ${UNNUMBERED} THEN ${next} ELSE s.${copy.staged} END`;
   const { data, stamps = [] } = mapped;
@@ -96,7 +97,7 @@ export function addCopies({ statements }: Dialect, mapped: MappedTable): DirectW
     ...data.map((one) => (one === copy ? number : `s.${one.staged}`)),
     ...stamps.map(({ value }) => value),
   ];
-  // The sort also has every number found before the first row is written, so that no search passes over the new rows.
+  // Sorting has every number found before the first row is written, so that no search passes over the new rows.
   return (rows) => statements.insert(mapped.sql, columns, `SELECT ${values.join(", ")} FROM (${rows}) s ORDER BY s.n`);
 }
 

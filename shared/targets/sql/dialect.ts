@@ -207,8 +207,8 @@ export interface RowsSummary {
   newKeys?: [lowest: number, highest: number] | undefined;
   /** The number of rows, if every one is updated under the key that it had. */
   updates?: number | undefined;
-  /** Set if they are all that the table lacks after a whole load, so that the table may well be empty. */
-  isWholeTable?: boolean;
+  /** Set at the end of a whole load, when the table that they go into is often empty. */
+  mayBeEmpty?: boolean;
 }
 
 /** The characters that a database can store. */

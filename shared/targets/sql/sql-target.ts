@@ -124,7 +124,7 @@ export class SqlTarget implements Target {
     };
     const commit = async (to: Bookmark) => {
       const opening = [...(from.bookmark ? [] : setUp(this.#pair.dialect)), this.#bookmarks.move(from, to)];
-      const watching = await this.#watch.statementsFor(await unit.close(), revisionOf(from));
+      const watching = await this.#watch.statementsFor(await unit.touchedTables(), revisionOf(from));
       const consent = { from: from.bookmark, acceptances };
       await withSharing(this.#pair, unit.changes, async (sharing) =>
         (await unit.transaction(opening, watching, sharing, to, consent)).commit(),

@@ -145,7 +145,7 @@ export class SqlUnit {
   }
 
   /** For a unit that is staged: gives its tables as they now are, or as its `schema` steps will leave them. */
-  async close(): Promise<TouchedTable[]> {
+  async touchedTables(): Promise<TouchedTable[]> {
     const prepared = new Set(this.#tables.keys());
     await Promise.all([this.#mapTables(), this.#store.stored()]);
     const merged = new Set(this.#merges.map(({ load }) => load.feed.id));
@@ -156,7 +156,7 @@ export class SqlUnit {
     });
   }
 
-  /** For a unit that is closed. `opening` holds the compare-and-set. */
+  /** For a unit whose `touchedTables` have been found. `opening` holds the compare-and-set. */
   async transaction(
     opening: Statement[],
     watching: WatchStatements,

@@ -53,7 +53,7 @@ export function mergeWrite(pair: Pair, mapped: MappedTable, merge: Merge): Table
   ];
 
   const upsert = keepsDeleted(mode) ? undefined : mode.writeDirectly?.(dialect, mapped);
-  const summary = { gathered: 0, hasDeletes: false, isWholeTable: merge.load.scope.kind === "all" };
+  const summary = { gathered: 0, hasDeletes: false, mayBeEmpty: merge.load.scope.kind === "all" };
   const direct =
     upsert &&
     ((subset?: RowSubset): Statement[] => {

@@ -27,8 +27,8 @@ export function upsert(mapped: MappedTable): DirectWrite {
     added AS (${insert} WHERE NOT (SELECT reached FROM seen))
     ${insert} WHERE (SELECT reached FROM seen) ${onConflict}`;
 
-  return (rows, { gathered, hasDeletes, newKeys, updates, isWholeTable }, bind) => {
-    if (isWholeTable) return insertUnless(`EXISTS (SELECT FROM ${table})`, rows);
+  return (rows, { gathered, hasDeletes, newKeys, updates, mayBeEmpty }, bind) => {
+    if (mayBeEmpty) return insertUnless(`EXISTS (SELECT FROM ${table})`, rows);
     if (gathered > FEW_ROWS && newKeys && key[0]?.column.type.range.kind === "number") {
       const [lowest, highest] = newKeys.map((number) => `CAST(${bind(String(number))} AS bigint)`);
       const firstAtOrAbove = `(SELECT min(${list(key)}) FROM ${table} WHERE ${list(key)} >= ${lowest})`;
