@@ -1,4 +1,5 @@
 import type pg from "pg";
+import type { Report } from "../../shared/state/state.ts";
 import { type BaselineJob, changePages } from "../contenders/baseline.ts";
 import { type Contender, startContender, type Usage } from "../contenders/contender.ts";
 import type { Pace, PerRowJob } from "../contenders/per-row.ts";
@@ -145,12 +146,14 @@ export class Backlog {
       const config = { ...this.config(), targets: { [name]: { ...sink.config, load: "none" } }, capture: ONE_TICK };
       const app = await lab.loadApp(config, { ...this.settings(""), ...sink.settings }, nodeOptions);
       const drain = await this.time(app, async () => {
+        let report: Report | undefined;
         await until("Tailrace to bring the sink up to date", async () => {
           // It throws if the app has failed.
           await app.usage();
-          return (await storage.read()).reports.get(name)?.value.position?.totalRows === rowsAtEnd;
+          report = (await storage.read()).reports.get(name)?.value;
+          return report?.position?.totalRows === rowsAtEnd;
         });
-        return Date.now();
+        return report?.at ?? Number.NaN;
       });
       const count = await sink.countChanges();
       if (count !== changes) throw new Error(`The sink has ${count} of ${changes} changes.`);
