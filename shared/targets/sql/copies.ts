@@ -85,7 +85,7 @@ export function stagedCopies(
   });
 }
 
-/** Writes a page that only adds copies to a plain table, with no stage, in a third of PostgreSQL's time. */
+/** Writes a page that only adds copies to a plain table, with no stage, in about half of PostgreSQL's time. */
 export function addCopies({ statements }: Dialect, mapped: MappedTable): DirectWrite {
   const { id, copy } = copyColumns(mapped);
   // A change that waits in a shadow has its number already, and does not count among the copies.

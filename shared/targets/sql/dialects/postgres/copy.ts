@@ -32,7 +32,6 @@ function* asCopyText(page: string): Generator<Buffer> {
   for (let start = 0, end = 0; start < page.length; start = end + 1) {
     end = page.indexOf(ROW_END, start + SLICE_LENGTH);
     if (end < 0) end = page.length;
-    // Three searches for one character take a fifth of the time of one for a pattern.
     const escaped = page.slice(start, end).replaceAll("\\", "\\\\").replaceAll("\n", "\\n").replaceAll("\r", "\\r");
     yield Buffer.from(`${escaped.replaceAll(ROW_END, "\n")}\n`);
   }
