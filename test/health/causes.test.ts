@@ -57,7 +57,7 @@ async function look({
   const lines = (everything) => {
     const logged = [];
     const log = (_level, event, fields) => logged.push(JSON.parse(JSON.stringify({ event, ...fields })));
-    logHealth(log, { config, status, rates: new Map(), everything });
+    logHealth(log, { config, status, rates: new Map(), everything, unsettled: new Set() });
     return logged;
   };
   return { status, alarms, calls, lines };
