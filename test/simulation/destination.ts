@@ -15,6 +15,8 @@ export interface Destination extends Contents {
   spoil?(keys: Key[]): void;
   /** For a sink, whose position has just gone back with the storage. */
   afterRollBack?(): void;
+  /** What it still lacks, besides rows, before a run can end. */
+  waitingFor?(): string | undefined;
   /** What can be checked only once all has settled. */
   checkAtEnd(): void;
 }

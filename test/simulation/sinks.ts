@@ -134,14 +134,17 @@ export class Receiver extends SimulatedSink {
     if (isFailover || !this.data.bookmark) this.#unnoticedRollBackAt = time.now;
   }
 
+  /** A restore that took nothing back shows only at the next routine wake. */
+  waitingFor() {
+    const { rolledBackAt } = this.world.storage;
+    const isTold = () => this.log.some(({ op, id }) => op === "gap" && this.epochOf(id) >= rolledBackAt);
+    const isUntold = rolledBackAt > this.#unnoticedRollBackAt && !isTold();
+    return isUntold ? "the receiver was not told that the storage was restored" : undefined;
+  }
+
   override checkAtEnd() {
     super.checkAtEnd();
     const { world, data } = this;
-    const { rolledBackAt } = world.storage;
-    if (rolledBackAt > this.#unnoticedRollBackAt) {
-      const isTold = this.log.some(({ op, id }) => op === "gap" && this.epochOf(id) >= rolledBackAt);
-      assert.ok(isTold, "The receiver was not told that the storage was restored");
-    }
     checkRows(
       world,
       { name: "The documented receiver", data },

@@ -101,7 +101,10 @@ export class World {
     const targets = [...deployment.config.plans.keys()].map((name) => present(deployment.targets.get(name)));
     const waitingFor = () => {
       if (this.#unfinishedIncidents > 0 || deployment.isOverlapping) return "an incident has not ended";
-      return targets.reduce<string | undefined>((reason, target) => reason ?? unfinished(this, target), undefined);
+      return targets.reduce<string | undefined>(
+        (reason, target) => reason ?? unfinished(this, target) ?? target.waitingFor?.(),
+        undefined,
+      );
     };
     for (const giveUpAt = time.now + CONVERGE_WITHIN_MS; waitingFor(); await this.#runFor(2_500)) {
       assert.ok(time.now < giveUpAt, `It did not converge: ${waitingFor()}.`);
