@@ -147,13 +147,16 @@ function withLostDeletes(review: FeedReview): FeedReview {
   const reason = gap ?? surplus;
   MUTATION: if (without("lost-deletes-shown")) return review;
   if (!feed.loads || reason === undefined) return review;
-  const problem: Problem = {
+  return { ...review, state: next(state, { kind: "incomplete", problem: deletesLost(feed, reason) }) };
+}
+
+export function deletesLost({ id }: Pick<Feed, "id">, reason: string): Problem {
+  return {
     code: "deletes_lost",
-    table: feed.id,
-    message: `The consumers of ${feed.id} may keep rows that are gone, since Debezium's format does not announce a load. ${reason}`,
+    table: id,
+    message: `The consumers of ${id} may keep rows that are gone, since Debezium's format does not announce a load. ${reason}`,
     cure: "Empty their copy of the table, and then run `tailrace reload` for it with `--target`.",
   };
-  return { ...review, state: next(state, { kind: "incomplete", problem }) };
 }
 
 export function reloads(order: Order, { id, from }: Feed): boolean {

@@ -7,9 +7,11 @@ import { type Change, rowBytes } from "../model/changes.ts";
 import { valuesOf } from "../model/lazy-change.ts";
 import { without } from "../model/mutations.ts";
 import { hasCode, ReplicationError } from "../model/problems.ts";
-import type { Bookmark } from "../targets/bookmark.ts";
+import type { Bookmark, StoredFeed } from "../targets/bookmark.ts";
 import type { FeedChange, FeedRows, Step } from "../targets/target.ts";
 import { screenFor } from "./erased-rows.ts";
+import { deletesLost } from "./feed-review.ts";
+import { next, stateOf, storedFeed } from "./feed-state.ts";
 import type { Layout } from "./layout.ts";
 import type { UnitSteps } from "./pipeline.ts";
 import { projectionOf } from "./projection.ts";
@@ -68,11 +70,14 @@ export async function* replayEntries(visit: Visit, from: Bookmark, replay: NonNu
     const router = replayRouter(name, skipsOf(visit), await commitCutByPruning(visit, after + 1));
     const screen = await screenFor(visit, from);
     const through = await entries.unitEnd(after, from.entry, pipeline.declared.maxUnitEntries);
+    const layouts = new Set<Layout>();
     for await (const entry of entries.between({ number: after }, through)) {
       const layout = await visit.layout(entry.header.catalog);
+      layouts.add(layout);
       yield* screen(stepsOfEntry(entry, layout, router), entry, layout);
     }
-    return { ...from, replay: through < from.entry ? { ...replay, after: through } : undefined };
+    const feeds = pipeline.declared.hidesLoads ? [...layouts].reduce(withRevivedRows, from.feeds) : from.feeds;
+    return { ...from, feeds, replay: through < from.entry ? { ...replay, after: through } : undefined };
   } catch (error) {
     // The target has had these entries, so it has not lost its place if they are pruned.
     if (!hasCode(error, "lost_place")) throw error;
@@ -83,6 +88,17 @@ export async function* replayEntries(visit: Visit, from: Bookmark, replay: NonNu
       cure: "It goes on from the oldest entry that is kept. If it lasts, run `tailrace replay` with a later --from.",
     });
   }
+}
+
+/** Entries from before a gap bring back the rows that were deleted in it, though the readers had emptied their copy. */
+function withRevivedRows(feeds: StoredFeed[], replayed: Layout): StoredFeed[] {
+  MUTATION: if (without("revived-rows-shown")) return feeds;
+  const loading = new Set(replayed.feeds.flatMap(({ id, loads }) => (loads ? id : [])));
+  return feeds.map((stored) => {
+    if (!loading.has(stored.id) || replayed.tables.get(stored.table)?.epoch === stored.epoch) return stored;
+    const problem = deletesLost(stored, "A replay has sent them rows from before a gap.");
+    return storedFeed(stored, next(stateOf(stored), { kind: "incomplete", problem }));
+  });
 }
 
 /** The transaction whose start has been pruned, if this entry has more of it. Its key shifts could not be put in order. */

@@ -67,6 +67,7 @@ export const RULES = [
   "lost-deletes-shown",
   "progress-only-when-delivered",
   "restore-noticed",
+  "revived-rows-shown",
   "shifts-in-order",
   "stable-event-ids",
 ] as const;
