@@ -21,7 +21,12 @@ export async function inspectSource(
   // A journal that has once kept old values always will, so a trail that is out of the config for a time misses none.
   const dropsOldValues = (!context.needsOldValues && (!known || known.dropsOldValues)) || undefined;
   const wanted = { tables: known?.tables ?? [], remembered, accepts, dropsOldValues };
-  const look = () => context.source.inspect({ position: state?.position, ...wanted });
+  const look = async () => {
+    const inspection = await context.source.inspect({ position: state?.position, ...wanted });
+    MUTATION: if (without("other-copy-loads-again")) return inspection;
+    if (inspection.isOtherCopy) inspection.gaps = [...gapsOfBegunLoads(inspection, state?.loads), ...inspection.gaps];
+    return inspection;
+  };
 
   let inspection = await look();
   let changed = nextCatalog(known, inspection, context.clock);
@@ -80,6 +85,16 @@ export async function streamChanges(
 function acceptedBreaks({ orders }: Controls, lastOrder: number): Known["accepts"] {
   const marks = orders.flatMap((order) => (order.number > lastOrder && order.kind === "reload" && order.accepts) || []);
   return ({ mark }) => mark !== undefined && marks.includes(mark);
+}
+
+/** A load reads rows that are newer than the stream, and nothing shows that another copy of the database has those. */
+function gapsOfBegunLoads({ tables }: Inspection, loads: Load[] = []): Inspection["gaps"] {
+  const begun = new Set(
+    loads.flatMap(({ pending, fenced }) => [pending[0], ...fenced.flatMap(({ tables }) => tables)]),
+  );
+  const reason =
+    "Another copy of the source database took over during the table's load, and may lack rows that were read.";
+  return tables.filter(({ table }) => begun.has(table.id)).map(({ table }) => ({ table: table.id, reason }));
 }
 
 /** A cursor means nothing once its table has been altered or replaced. */

@@ -12,6 +12,7 @@ export const RULES = [
   "every-change-journalled",
   "load-fence",
   "loser-drops-read-ahead",
+  "other-copy-loads-again",
   "table-change-marker",
   "write-if-absent",
   // Split loads

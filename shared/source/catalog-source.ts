@@ -10,7 +10,7 @@ import { expressionStop, orExpressionFailed } from "./computed.ts";
 import { bindingOf, isBoundTo } from "./matching.ts";
 import { moved, raise, stops } from "./problems.ts";
 import type { Server, ServerCatalog, ServerColumn, ServerTable } from "./server.ts";
-import { type Lineage, NO_COMMIT } from "./server.ts";
+import { compareLineage, type Lineage, NO_COMMIT } from "./server.ts";
 import { requireAllRows } from "./shape.ts";
 import type { ChunkRequest, Inspection, Known, PresentTable, Source, SourceTable, SplitRequest } from "./source.ts";
 
@@ -102,12 +102,13 @@ export abstract class CatalogSource<T extends ServerTable, L extends Lineage, S 
     for (const { table, problem } of known.tables) if (problem) this.stops.delete(table.id);
     const look = await this.server.look(known.position?.commit ?? NO_COMMIT, witness);
     const sign = signOfRestore(look);
-    if (!sign) return { look, restored: false };
+    const anchor = known.position?.anchor as Lineage | undefined;
+    if (!sign) return { look, restored: false, isOtherCopy: compareLineage(anchor ?? {}, look) === "other copy" };
     // The catalog that was kept describes the database before the restore, whatever its stamp says.
     this.forgetCatalog();
     const problem = stops.restored(sign, look);
     if (!known.accepts(problem)) raise(problem);
-    return { look: await this.server.look(NO_COMMIT, undefined), restored: true };
+    return { look: await this.server.look(NO_COMMIT, undefined), restored: true, isOtherCopy: false };
   }
 
   /** The catalog as of this look, or later. */

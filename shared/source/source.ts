@@ -65,6 +65,8 @@ export interface Inspection {
   dropsOldValues?: true | undefined;
   /** Tables that have lost changes after the known position. Their new bindings lead past the gap. */
   gaps: { table: string; reason: string }[];
+  /** Set if another copy of the database has taken over. It has the known position, but perhaps not what followed. */
+  isOtherCopy?: boolean;
   /** The boundary where `changes` ends. The boundary can move while the changes are read, so look at it afterwards. */
   through: Position;
   /** Whether `through` stops short of the source's latest commit, as it does before a change of columns. */

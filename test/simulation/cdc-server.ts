@@ -171,7 +171,7 @@ export class SimulatedCdc extends SourceServer<CdcTable> {
       firstChange: firstChange && hex(firstChange.lsn),
       oldest: hex(Math.min(...starts)),
       starts: startsOf(this.#instances.filter(({ start }) => start > after)),
-      history: this.history,
+      ...this.lineage,
       stamp: String(this.db.stamp),
     };
   }

@@ -1,7 +1,7 @@
 import { presentBreaks, reportedBreaks } from "../../shared/control/operations/breaks.ts";
 import type { Controls } from "../../shared/state/state.ts";
 import type { Choices } from "./configs.ts";
-import { converted, unhex } from "./database.ts";
+import { converted } from "./database.ts";
 import { present } from "./present.ts";
 import type { Caller } from "./worker.ts";
 import type { World } from "./world.ts";
@@ -126,16 +126,12 @@ export const incidents: Record<string, (world: World) => void> = {
   },
 
   "source restored"(world) {
-    const { database, server, storage, time, random } = world;
-    const { lsn } = database.latest;
+    const { database, server, time, random } = world;
     const restores = [database.backUp(), server.backUp()];
     world.later(() => {
       for (const restore of restores) restore();
       server.restoredAt = time.now;
-      // Without a recovery fork to see, only a restore to before the position can show.
-      const position = storage.checkpoint?.value.head?.state.position.commit;
-      if (server.kind === "cdc" && position && unhex(position) > lsn && random.chance(0.3)) server.showsHistory = false;
-      else server.showsHistory = true;
+      server.showsHistory = random.chance(0.5);
       reloadLater(world);
       // The backup may be from between a migration and its rotation.
       world.later(() => server.tables().map(({ name }) => rotate(world, name)));

@@ -20,6 +20,7 @@ const FOCUS: Partial<Record<Rule, string>> = {
   "ids-outlast-restore": "storage rolled back",
   "log-awaits-old-values": "target removed or put back",
   "lost-part-loads-again": SPLIT_LOADS,
+  "other-copy-loads-again": "source restored",
   "part-brought-up-to-date": SPLIT_LOADS,
   "part-not-before-its-entry": SPLIT_LOADS,
   "parent-id": "storage rolled back",

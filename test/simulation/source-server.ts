@@ -21,7 +21,7 @@ type Cursor = { after: number; highest: number };
 export abstract class SourceServer<Table extends ServerTable> {
   protected readonly world: World;
   protected readonly db: Database;
-  /** Whether a restore shows as a new recovery fork. */
+  /** Whether a restore shows as a new recovery fork. In Azure SQL Database, it shows only as another copy. */
   showsHistory = true;
   restoredAt = 0;
   mostChunkRows = Number.POSITIVE_INFINITY;
@@ -31,8 +31,8 @@ export abstract class SourceServer<Table extends ServerTable> {
     this.db = world.database;
   }
 
-  get history() {
-    return this.showsHistory ? `fork ${this.restoredAt}` : undefined;
+  get lineage() {
+    return { history: this.showsHistory ? `fork ${this.restoredAt}` : undefined, copy: `copy ${this.restoredAt}` };
   }
 
   abstract openSource(process: Process, options: SourceOptions): Source;

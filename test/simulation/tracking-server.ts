@@ -98,7 +98,7 @@ export class SimulatedTracking extends SourceServer<TrackedTable> {
       committedAt: latest.at,
       witnessTime: witness ? commits.find(({ lsn }) => lsn === unhex(witness))?.at : undefined,
       minValid: new Map(expired.map(([id, { minValid }]) => [id, hex(minValid)])),
-      history: this.history,
+      ...this.lineage,
       stamp,
     };
   }

@@ -1,4 +1,9 @@
 import { expect } from "vitest";
+import { JournalWriter } from "../../shared/capture/journal-writer.ts";
+import { inspectSource, streamChanges } from "../../shared/capture/stream.ts";
+import { systemClock as clock } from "../../shared/model/system.ts";
+import { noControls } from "../../shared/state/state.ts";
+import { Storage } from "../simulation/storage.ts";
 import { brief, failure, MINUTE, test } from "./support.ts";
 
 const T = { t: "id int PRIMARY KEY" };
@@ -69,4 +74,30 @@ test("CDC goes on through a failover, and a swap is no mere gap once cleanup has
   }
   await shop.cleanUp("dbo_t");
   await expect(reader.tick()).rejects.toMatchObject(failure("source_restored"));
+});
+
+test.for([
+  ["CDC", "capture", {}],
+  ["Change Tracking", "track", TRACKING],
+])("with %s, a failover is a gap in just the tables whose load had read ahead", async ([, enable, kind], { start }) => {
+  const shop = await start(AZURE);
+  await shop[enable]({ live: T.t, fenced: T.t, reading: T.t, waiting: T.t });
+  await shop.db.insert("live", [1]);
+  const context = { source: shop.reader(kind).source, clock, targets: [], limits: { batchBytes: 1_000 } };
+  const journal = new Storage().journalFor({ startedAt: 0, step: async (_label, effect) => effect() });
+  const writer = new JournalWriter({ journal, journalId: "j1", clock, onWritten() {} });
+  const gapsOfTick = async () => {
+    const { inspection } = await inspectSource(context, journal, writer, noControls);
+    await streamChanges(context, writer, inspection, () => false);
+    await writer.amend({});
+    return inspection.gaps.map(({ table }) => table);
+  };
+  await gapsOfTick();
+  await writer.amend({ loads: [{ fenced: [{ tables: ["dbo.fenced"] }], pending: ["dbo.reading", "dbo.waiting"] }] });
+  expect(await gapsOfTick()).toEqual([]);
+
+  await shop.backUp();
+  await shop.swapOnAzure();
+  expect(await gapsOfTick()).toEqual(["dbo.fenced", "dbo.reading"]);
+  expect(await gapsOfTick()).toEqual([]);
 });

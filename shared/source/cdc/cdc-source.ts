@@ -30,7 +30,7 @@ export class CdcSource extends CatalogSource<CdcTable, Look, CdcServer> {
 
   async inspect(known: Known): Promise<Inspection> {
     const anchor = anchorOf(known.position);
-    const { look, restored } = await this.lookSince(
+    const { look, restored, isOtherCopy } = await this.lookSince(
       known,
       anchor?.witness?.lsn,
       (look) => anchor && signOfRestore(anchor, look),
@@ -78,6 +78,7 @@ export class CdcSource extends CatalogSource<CdcTable, Look, CdcServer> {
       tables: plan.tables,
       dropsOldValues,
       gaps: plan.gaps,
+      isOtherCopy,
       condition: {
         refusals: plan.refusals,
         warnings: [...jobWarnings, ...plan.warnings],

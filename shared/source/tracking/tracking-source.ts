@@ -33,7 +33,7 @@ export class TrackingSource extends CatalogSource<TrackedTable, TrackingLook, Tr
 
   async inspect(known: Known): Promise<Inspection> {
     const anchor = known.position?.anchor as TrackingAnchor | undefined;
-    const { look, restored } = await this.lookSince(
+    const { look, restored, isOtherCopy } = await this.lookSince(
       known,
       anchor?.version,
       (look) => anchor && signOfRestore(anchor, look),
@@ -62,6 +62,7 @@ export class TrackingSource extends CatalogSource<TrackedTable, TrackingLook, Tr
       present: { at: look.now, fence: look.version, resolve: String },
       tables: plan.tables,
       gaps: plan.gaps,
+      isOtherCopy,
       condition: { refusals, warnings, retentionMs: catalog.retentionMs },
       async *changes() {
         if (idle || tables.length === 0) return;
