@@ -135,7 +135,8 @@ export async function webhook(rig) {
     },
   };
   const server = createServer(async (incoming, response) => {
-    const request = { url: incoming.url, headers: incoming.headers, body: await text(incoming) };
+    const { url, headers: sent, socket } = incoming;
+    const request = { url, headers: sent, port: socket.remotePort, body: await text(incoming) };
     try {
       new Webhook(secret).verify(request.body, request.headers);
     } catch {

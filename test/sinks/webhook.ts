@@ -40,6 +40,15 @@ export function webhookTests(): void {
     expect(story(await receiver.arrivals())).toEqual(range(1, 11).map((id) => `insert ${id},a`));
   });
 
+  test("keeps one connection for all its requests, and states the length of each", async ({ rig }) => {
+    const receiver = await startedWebhook(rig, { batch: 1 });
+    await captureRows(rig, inserts(1, 5), 5);
+    expect(await applyNow(rig)).toBeUndefined();
+    const sent = receiver.requests.slice(-5);
+    expect(new Set(sent.map(({ port }) => port)).size).toBe(1);
+    expect(sent.map(({ headers }) => Number(headers["content-length"]))).toEqual(sent.map(({ body }) => body.length));
+  });
+
   test("keeps a body small, and leaves out of `before` what the source did not record", async ({ rig }) => {
     const receiver = await startedWebhook(rig);
     await rig.source.run("CREATE TABLE u (id int PRIMARY KEY, n int, v varchar(max))");

@@ -1,4 +1,7 @@
 import { createHash, createHmac } from "node:crypto";
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { finished } from "node:stream/promises";
 import { accessFailure } from "../../azure/access-failures.ts";
 import { ReplicationError } from "../../model/problems.ts";
 import { isRow, keyOf, type SinkRecord } from "../sinks/records.ts";
@@ -61,18 +64,24 @@ export class Webhook implements Sender {
       ...(replay !== undefined && { "tailrace-replay": String(replay) }),
     };
 
-    const signal = AbortSignal.timeout(timeout);
-    const response = await fetch(url, { method: "POST", headers, body, redirect: "manual", signal }).catch((error) => {
-      throw accessFailure(signal.aborted ? { name: "AbortError" } : (error.cause ?? error), "The webhook", connection);
+    // With `fetch`, a backlog takes a sixth longer.
+    const { request } = url.protocol === "https:" ? https : http;
+    const options = { method: "POST", headers, signal: AbortSignal.timeout(timeout) };
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      request(url, options, resolve).on("error", reject).end(body);
+    }).catch((error) => {
+      throw accessFailure(options.signal.aborted ? { name: "AbortError" } : error, "The webhook", connection);
     });
-    // It may quote rows, and may never end.
-    await response.body?.cancel().catch(() => {});
-    if (!response.ok) throw this.#failure(response, events);
+    // Its body may quote rows, and may never end. One that has ended leaves the connection for the next request.
+    if (response.complete) await finished(response.resume());
+    else response.destroy();
+    const { statusCode: status = 0 } = response;
+    if (status >= 300) throw this.#failure(status, response.headers["retry-after"], events);
   }
 
-  #failure({ status, headers }: Response, [first, second]: Encoded[]): ReplicationError {
+  #failure(status: number, retryAfter: string | undefined, [first, second]: Encoded[]): ReplicationError {
     const { connection, secret } = this.#endpoint;
-    const answer = { message: `The webhook answered ${status}.`, waitMs: waitOf(headers.get("retry-after")) };
+    const answer = { message: `The webhook answered ${status}.`, waitMs: waitOf(retryAfter) };
     const refused = (cure: string) => new ReplicationError("webhook_refused", { ...answer, cure });
     if (status >= 500 || [408, 409, 425, 429].includes(status)) {
       return new ReplicationError("busy", {
@@ -111,7 +120,7 @@ interface Encoded {
 }
 
 /** `Retry-After` holds seconds or a date. */
-function waitOf(header: string | null): number | undefined {
-  const waitMs = /^\d+$/.test(header ?? "") ? Number(header) * 1000 : Date.parse(header ?? "") - Date.now();
+function waitOf(header = ""): number | undefined {
+  const waitMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
   return waitMs > 0 ? Math.min(waitMs, LONGEST_WAIT_MS) : undefined;
 }
