@@ -140,7 +140,7 @@ test("gives each page a table of its own, and leaves none in the session", async
   expect(await db.rows("SELECT relname FROM pg_class WHERE relname ~ '^_tr_copied'")).toEqual([]);
 });
 
-test("writes a large page for a role that may have no temporary tables", async ({ db }) => {
+test("writes a large page for a role that may have no temporary tables, and asks for one only once", async ({ db }) => {
   db.needsConnections();
   await db.run("CREATE TABLE dbo.t (id int PRIMARY KEY, v int, note text)");
   const connection = await db.guest();
@@ -148,8 +148,11 @@ test("writes a large page for a role that may have no temporary tables", async (
   const [target, copies] = [db.driver({ connection }), watchCopies()];
   await target.prepare([t]);
   await target.apply(tenRows);
+  await target.apply(tenRows);
   expect(await db.rows("SELECT COUNT(*), MAX(length(note)) FROM dbo.t")).toEqual(text([10, LONG.length]));
   expect(copies()).toEqual([]);
+  const sent = pg.Client.prototype.query.mock.calls.map(([query]) => query.text);
+  expect(sent.filter((sql) => /CREATE TEMPORARY TABLE \S+_tr_copied/.test(sql))).toHaveLength(1);
 
   const staged = feedOf("staged", { id: "int" }, { schema: "own", mode: "history" });
   await target.prepare([staged]);

@@ -27,6 +27,7 @@ const ALLOWED_CONNECTIONS = `SELECT LEAST(NULLIF(r.rolconnlimit, -1), NULLIF(d.d
   FROM pg_roles r, pg_database d WHERE r.rolname = session_user AND d.datname = current_database()`;
 /** The ten instances of a default deployment take a share each, which leaves two for others. */
 const SHARES = 12;
+const INSUFFICIENT_PRIVILEGE = "42501";
 
 /** A transaction is one DO block. Nothing outlasts it in the session, so it also works through PgBouncer. */
 export class PostgresDatabase implements TargetDatabase {
@@ -38,6 +39,8 @@ export class PostgresDatabase implements TargetDatabase {
   readonly #working = new Set<pg.Client>();
   /** The most connections to hold. It is set only until the server has told how many it can spare. */
   #wanted: number | undefined;
+  /** Each refusal is an error in the server's log, so a role that has no temporary tables is asked only once. */
+  #hasTemporaryTables = true;
 
   constructor(options: ConnectOptions) {
     this.#setting = options.setting;
@@ -94,7 +97,7 @@ export class PostgresDatabase implements TargetDatabase {
     await this.#pool.end();
   }
 
-  #run(statements: Statement[], ending: string, mayCopy = true): Promise<pg.QueryArrayResult[]> {
+  #run(statements: Statement[], ending: string, mayCopy = this.#hasTemporaryTables): Promise<pg.QueryArrayResult[]> {
     const [parameters, copied] = [new BlockParameters(), new CopiedPages()];
     const bind: Bind = (value) => parameters.bind(value);
     if (mayCopy) bind.inBulk = (page, cellTypes) => copied.add(page, cellTypes);
@@ -107,6 +110,7 @@ export class PostgresDatabase implements TargetDatabase {
         await send(BEGIN);
         await copied.send(send).catch((error) => {
           isCopyRefused = error instanceof pg.DatabaseError;
+          if (error.code === INSUFFICIENT_PRIVILEGE) this.#hasTemporaryTables = false;
           throw error;
         });
         if (setting) await send(setting.text, setting.values);
