@@ -97,8 +97,9 @@ export function addCopies({ statements }: Dialect, mapped: MappedTable): DirectW
     ...data.map((one) => (one === copy ? number : `s.${one.staged}`)),
     ...stamps.map(({ value }) => value),
   ];
-  // Sorting has every number found before the first row is written, so that no search passes over the new rows.
-  return (rows) => statements.insert(mapped.sql, columns, `SELECT ${values.join(", ")} FROM (${rows}) s ORDER BY s.n`);
+  // Sorting numbers all copies of a row before the first is written, so that no search passes over the new ones.
+  return (rows) =>
+    statements.insert(mapped.sql, columns, `SELECT ${values.join(", ")} FROM (${rows}) s ORDER BY s.${id.staged}, s.n`);
 }
 
 /** The number of the last copy that the table has of the staged row `s`, or else 0. */
