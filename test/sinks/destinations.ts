@@ -136,7 +136,7 @@ export async function webhook(rig) {
   };
   const server = createServer(async (incoming, response) => {
     const { url, headers: sent, socket } = incoming;
-    const request = { url, headers: sent, port: socket.remotePort, body: await text(incoming) };
+    const request = { url, headers: sent, socket, body: await text(incoming) };
     try {
       new Webhook(secret).verify(request.body, request.headers);
     } catch {

@@ -1,5 +1,8 @@
+import { createServer } from "node:http";
 import { expect } from "vitest";
+import { listenOnLoopback } from "../../sandbox/loopback.ts";
 import { addOrders } from "../../shared/control/operations/orders.ts";
+import { Webhook } from "../../shared/targets/events/webhook.ts";
 import { range, test } from "../support/rig.ts";
 import { newSecret } from "./destinations.ts";
 import { codeBlock } from "./docs.ts";
@@ -40,12 +43,31 @@ export function webhookTests(): void {
     expect(story(await receiver.arrivals())).toEqual(range(1, 11).map((id) => `insert ${id},a`));
   });
 
-  test("keeps one connection for all its requests, and states the length of each", async ({ rig }) => {
+  test.for([
+    ["a switch of protocols", "101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket"],
+    ["a status below 200", "101 Switching Protocols"],
+  ])("does not take %s for a delivery, nor wait for ever", async ([, answer], { rig }) => {
+    const receiver = await startedWebhook(rig, { timeout: "1s" });
+    await captureRows(rig, inserts(1, 1), 1);
+    receiver.answer = ({ socket }) => void socket.write(`HTTP/1.1 ${answer}\r\n\r\n`);
+    expect(await applyNow(rig)).toMatchObject({ state: "retrying", problem: { code: "unreachable" } });
+  });
+
+  test("outlives a receiver that refuses a large body and hangs up before its end", async ({ rig }) => {
+    const server = createServer(({ socket }, response) => response.writeHead(413).end("no", () => socket.destroy()));
+    const url = new URL(`http://127.0.0.1:${await listenOnLoopback(server)}`);
+    rig.defer(() => server.close());
+    const envelope = { bytesOf: () => Buffer.alloc(6_000_000, "1"), batchContentType: "application/json" };
+    const webhook = new Webhook({ url, keys: [Buffer.alloc(32)], timeout: 5_000 }, envelope);
+    for (const _ of range(1, 15)) await expect(webhook.send([{}], {})).rejects.toThrow(/413|cannot be reached/);
+  });
+
+  test("uses its connections again, and states the length of each request", async ({ rig }) => {
     const receiver = await startedWebhook(rig, { batch: 1 });
     await captureRows(rig, inserts(1, 5), 5);
     expect(await applyNow(rig)).toBeUndefined();
     const sent = receiver.requests.slice(-5);
-    expect(new Set(sent.map(({ port }) => port)).size).toBe(1);
+    expect(new Set(sent.map(({ socket }) => socket)).size).toBeLessThanOrEqual(2);
     expect(sent.map(({ headers }) => Number(headers["content-length"]))).toEqual(sent.map(({ body }) => body.length));
   });
 

@@ -1,7 +1,5 @@
 import { createHash, createHmac } from "node:crypto";
-import http, { type IncomingMessage } from "node:http";
-import https from "node:https";
-import { finished } from "node:stream/promises";
+import { request } from "undici";
 import { accessFailure } from "../../azure/access-failures.ts";
 import { ReplicationError } from "../../model/problems.ts";
 import { isRow, keyOf, type SinkRecord } from "../sinks/records.ts";
@@ -56,6 +54,7 @@ export class Webhook implements Sender {
     const timestamp = String(Math.floor(Date.now() / 1000));
     const sign = (key: Buffer) => createHmac("sha256", key).update(`${id}.${timestamp}.`).update(body).digest("base64");
     const headers = {
+      accept: "*/*",
       "content-type": this.#envelope.batchContentType,
       "user-agent": "Tailrace",
       "webhook-id": id,
@@ -65,21 +64,17 @@ export class Webhook implements Sender {
     };
 
     // With `fetch`, a backlog takes a sixth longer.
-    const { request } = url.protocol === "https:" ? https : http;
-    const options = { method: "POST", headers, signal: AbortSignal.timeout(timeout) };
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      request(url, options, resolve).on("error", reject).end(body);
-    }).catch((error) => {
-      throw accessFailure(options.signal.aborted ? { name: "AbortError" } : error, "The webhook", connection);
+    const signal = AbortSignal.timeout(timeout);
+    const response = await request(url, { method: "POST", headers, body, signal, headersTimeout: 0 }).catch((error) => {
+      throw accessFailure(signal.aborted ? { name: "AbortError" } : error, "The webhook", connection);
     });
-    // Its body may quote rows, and may never end. One that has ended leaves the connection for the next request.
-    if (response.complete) await finished(response.resume());
-    else response.destroy();
-    const { statusCode: status = 0 } = response;
-    if (status >= 300) throw this.#failure(status, response.headers["retry-after"], events);
+    // Its body may quote rows, and may never end, so it is dropped and not waited for.
+    void response.body.dump();
+    const { statusCode: status, headers: answered } = response;
+    if (status >= 300) throw this.#failure(status, String(answered["retry-after"]), events);
   }
 
-  #failure(status: number, retryAfter: string | undefined, [first, second]: Encoded[]): ReplicationError {
+  #failure(status: number, retryAfter: string, [first, second]: Encoded[]): ReplicationError {
     const { connection, secret } = this.#endpoint;
     const answer = { message: `The webhook answered ${status}.`, waitMs: waitOf(retryAfter) };
     const refused = (cure: string) => new ReplicationError("webhook_refused", { ...answer, cure });
@@ -120,7 +115,7 @@ interface Encoded {
 }
 
 /** `Retry-After` holds seconds or a date. */
-function waitOf(header = ""): number | undefined {
+function waitOf(header: string): number | undefined {
   const waitMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
   return waitMs > 0 ? Math.min(waitMs, LONGEST_WAIT_MS) : undefined;
 }
