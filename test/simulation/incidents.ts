@@ -50,6 +50,8 @@ function reloadLater(world: World, tables?: string[]) {
     const breaks = [...reportedBreaks(scope.stored), ...unreported].filter(
       ({ table = "" }) => !tables || tables.includes(table),
     );
+    // Nobody is paged where nothing stops, and a reload would mend what Tailrace has overlooked.
+    if (breaks.length === 0) return;
     storage.order({ kind: "reload", tables, takeOver: false, accepts: breaks.flatMap(({ mark }) => mark ?? []) });
   }
   world.later(() => reload().catch(world.fail));
@@ -67,6 +69,20 @@ function rotate(world: World, name: string) {
   server.enable(name);
   const { id } = second ?? first;
   world.later(() => server.instancesOf(name).length > 1 && server.disable(id));
+}
+
+/** Gives the function that restores the source to this moment. */
+function backUpSource(world: World) {
+  const { database, server, time, random } = world;
+  const restores = [database.backUp(), server.backUp()];
+  return () => {
+    for (const restore of restores) restore();
+    server.restoredAt = time.now;
+    server.showsHistory = random.chance(0.5);
+    reloadLater(world);
+    // The backup may be from between a migration and its rotation.
+    world.later(() => server.tables().map(({ name }) => rotate(world, name)));
+  };
 }
 
 /** What can happen to a deployment, apart from faults in single calls. Each undoes itself, if it needs undoing. */
@@ -126,15 +142,12 @@ export const incidents: Record<string, (world: World) => void> = {
   },
 
   "source restored"(world) {
-    const { database, server, time, random } = world;
-    const restores = [database.backUp(), server.backUp()];
+    const restore = backUpSource(world);
     world.later(() => {
-      for (const restore of restores) restore();
-      server.restoredAt = time.now;
-      server.showsHistory = random.chance(0.5);
-      reloadLater(world);
-      // The backup may be from between a migration and its rotation.
-      world.later(() => server.tables().map(({ name }) => rotate(world, name)));
+      const swapBack = backUpSource(world);
+      restore();
+      // An operator may find that the backup was too old, often only after the reload.
+      if (world.random.chance(0.3)) world.later(() => world.later(swapBack));
     });
   },
   "table made again"(world) {
