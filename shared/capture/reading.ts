@@ -50,7 +50,7 @@ async function streamAndLoad(context: CaptureContext, reading: Reading): Promise
   const share = limits.budgetMs / 2;
 
   await resolveFences(source, writer);
-  const { inspection, catalog } = await inspectSource(context, journal, writer, controls);
+  const { inspection, catalog } = await inspectSource(context, journal, writer, controls, reports);
   const inspectedInMs = clock.now() - startedAt;
   note({ condition: inspection.condition, behind: true });
   for (const { table, reason } of inspection.gaps) {

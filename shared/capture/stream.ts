@@ -1,11 +1,12 @@
 import type { CaptureState, Catalog, Journal, Load } from "../journal/journal.ts";
 import { without } from "../model/mutations.ts";
 import type { Inspection, Known } from "../source/source.ts";
-import type { Controls } from "../state/state.ts";
+import type { Controls, Report } from "../state/state.ts";
 import { toBatches } from "./batches.ts";
 import { nextCatalog, sameData, tablesById } from "./catalog.ts";
 import type { CaptureContext } from "./context.ts";
 import type { JournalWriter } from "./journal-writer.ts";
+import { gapsOfOtherCopy } from "./other-copy.ts";
 
 /** Looks at the source, and journals any change in its tables, so that the inspection's changes can follow. */
 export async function inspectSource(
@@ -13,6 +14,7 @@ export async function inspectSource(
   journal: Journal,
   writer: JournalWriter,
   controls: Controls,
+  reports: Map<string, Report>,
 ): Promise<{ inspection: Inspection; catalog: Catalog }> {
   const known = writer.confirmed && (await journal.readCatalog(writer.confirmed.header.catalog));
   let state = writer.confirmed?.state;
@@ -23,8 +25,7 @@ export async function inspectSource(
   const wanted = { tables: known?.tables ?? [], remembered, accepts, dropsOldValues };
   const look = async () => {
     const inspection = await context.source.inspect({ position: state?.position, ...wanted });
-    MUTATION: if (without("other-copy-loads-again")) return inspection;
-    if (inspection.isOtherCopy) inspection.gaps = [...gapsOfBegunLoads(inspection, state?.loads), ...inspection.gaps];
+    if (inspection.isOtherCopy) inspection.gaps = [...gapsOfOtherCopy(inspection, state, reports), ...inspection.gaps];
     return inspection;
   };
 
@@ -85,16 +86,6 @@ export async function streamChanges(
 function acceptedBreaks({ orders }: Controls, lastOrder: number): Known["accepts"] {
   const marks = orders.flatMap((order) => (order.number > lastOrder && order.kind === "reload" && order.accepts) || []);
   return ({ mark }) => mark !== undefined && marks.includes(mark);
-}
-
-/** A load reads rows that are newer than the stream, and nothing shows that another copy of the database has those. */
-function gapsOfBegunLoads({ tables }: Inspection, loads: Load[] = []): Inspection["gaps"] {
-  const begun = new Set(
-    loads.flatMap(({ pending, fenced }) => [pending[0], ...fenced.flatMap(({ tables }) => tables)]),
-  );
-  const reason =
-    "Another copy of the source database took over during the table's load, and may lack rows that were read.";
-  return tables.filter(({ table }) => begun.has(table.id)).map(({ table }) => ({ table: table.id, reason }));
 }
 
 /** A cursor means nothing once its table has been altered or replaced. */

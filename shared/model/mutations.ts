@@ -10,6 +10,7 @@ export const RULES = [
   "entry-ends-on-boundary",
   "entry-state-wins",
   "every-change-journalled",
+  "later-backup-loads-again",
   "load-fence",
   "loser-drops-read-ahead",
   "other-copy-loads-again",

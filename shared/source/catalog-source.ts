@@ -12,7 +12,16 @@ import { moved, raise, stops } from "./problems.ts";
 import type { Server, ServerCatalog, ServerColumn, ServerTable } from "./server.ts";
 import { compareLineage, type Lineage, NO_COMMIT } from "./server.ts";
 import { requireAllRows } from "./shape.ts";
-import type { ChunkRequest, Inspection, Known, PresentTable, Source, SourceTable, SplitRequest } from "./source.ts";
+import type {
+  ChunkRequest,
+  Inspection,
+  Known,
+  Position,
+  PresentTable,
+  Source,
+  SourceTable,
+  SplitRequest,
+} from "./source.ts";
 
 export interface SourceOptions extends Pick<SourceConfig, "tables"> {
   /** The secret that hashed columns are keyed with, and not the name of its setting. */
@@ -102,13 +111,17 @@ export abstract class CatalogSource<T extends ServerTable, L extends Lineage, S 
     for (const { table, problem } of known.tables) if (problem) this.stops.delete(table.id);
     const look = await this.server.look(known.position?.commit ?? NO_COMMIT, witness);
     const sign = signOfRestore(look);
-    const anchor = known.position?.anchor as Lineage | undefined;
-    if (!sign) return { look, restored: false, isOtherCopy: compareLineage(anchor ?? {}, look) === "other copy" };
+    if (!sign) return { look, restored: false, ...resumeOn(look, known.position) };
     // The catalog that was kept describes the database before the restore, whatever its stamp says.
     this.forgetCatalog();
     const problem = stops.restored(sign, look);
     if (!known.accepts(problem)) raise(problem);
-    return { look: await this.server.look(NO_COMMIT, undefined), restored: true, isOtherCopy: false };
+    return {
+      look: await this.server.look(NO_COMMIT, undefined),
+      restored: true,
+      resumed: undefined,
+      isOtherCopy: false,
+    };
   }
 
   /** The catalog as of this look, or later. */
@@ -156,4 +169,13 @@ function isStreamedAs(own: SqlType, streamed: SqlType): boolean {
   if (!INTEGERS.includes(streamed.name)) return declaration(own) === declaration(streamed);
   const isWhole = own.scale === 0 && own.precision !== undefined;
   return widens(own, streamed) || (isWhole && streamed.name === "bigint");
+}
+
+/** The position moves to this copy of the database at once, so that a change of copy is reported only once. */
+function resumeOn(look: Lineage, position: Position | undefined) {
+  const anchor = position?.anchor as Lineage | undefined;
+  return {
+    resumed: position && anchor ? { ...position, anchor: { ...anchor, copy: look.copy } } : position,
+    isOtherCopy: compareLineage(anchor ?? {}, look) === "other copy",
+  };
 }

@@ -18,6 +18,7 @@ const FOCUS: Partial<Record<Rule, string>> = {
   "gap-ends-count": "cleanup",
   "keyless-columns-reload": "column added",
   "ids-outlast-restore": "storage rolled back",
+  "later-backup-loads-again": "source restored",
   "log-awaits-old-values": "target removed or put back",
   "lost-part-loads-again": SPLIT_LOADS,
   "other-copy-loads-again": "source restored",

@@ -76,28 +76,94 @@ test("CDC goes on through a failover, and a swap is no mere gap once cleanup has
   await expect(reader.tick()).rejects.toMatchObject(failure("source_restored"));
 });
 
-test.for([
+const KINDS = [
   ["CDC", "capture", {}],
   ["Change Tracking", "track", TRACKING],
-])("with %s, a failover is a gap in just the tables whose load had read ahead", async ([, enable, kind], { start }) => {
-  const shop = await start(AZURE);
-  await shop[enable]({ live: T.t, fenced: T.t, reading: T.t, waiting: T.t });
-  await shop.db.insert("live", [1]);
+];
+const LOADING_T = [{ fenced: [], pending: ["dbo.t"] }];
+
+/** Capture's look and stream, on a journal in memory. `meanwhile` runs between the two. */
+function captureOf(shop, kind = {}) {
   const context = { source: shop.reader(kind).source, clock, targets: [], limits: { batchBytes: 1_000 } };
   const journal = new Storage().journalFor({ startedAt: 0, step: async (_label, effect) => effect() });
   const writer = new JournalWriter({ journal, journalId: "j1", clock, onWritten() {} });
-  const gapsOfTick = async () => {
-    const { inspection } = await inspectSource(context, journal, writer, noControls);
-    await streamChanges(context, writer, inspection, () => false);
-    await writer.amend({});
-    return inspection.gaps.map(({ table }) => table);
+  const reports = new Map();
+  const gapsOfTick = async (meanwhile = () => {}) => {
+    try {
+      const { inspection } = await inspectSource(context, journal, writer, noControls, reports);
+      await meanwhile();
+      await streamChanges(context, writer, inspection, () => false);
+      return inspection.gaps.map(({ table }) => table);
+    } finally {
+      await writer.amend({});
+    }
   };
-  await gapsOfTick();
-  await writer.amend({ loads: [{ fenced: [{ tables: ["dbo.fenced"] }], pending: ["dbo.reading", "dbo.waiting"] }] });
-  expect(await gapsOfTick()).toEqual([]);
+  return { writer, reports, gapsOfTick };
+}
 
+async function failOver(shop) {
   await shop.backUp();
   await shop.swapOnAzure();
-  expect(await gapsOfTick()).toEqual(["dbo.fenced", "dbo.reading"]);
+}
+
+test.for(KINDS)(
+  "with %s, a failover is a gap in just the tables whose load had read ahead",
+  async ([, enable, kind], { start }) => {
+    const shop = await start(AZURE);
+    await shop[enable]({ live: T.t, fenced: T.t, reading: T.t, waiting: T.t });
+    await shop.db.insert("live", [1]);
+    const { writer, gapsOfTick } = captureOf(shop, kind);
+    await gapsOfTick();
+    await writer.amend({ loads: [{ fenced: [{ tables: ["dbo.fenced"] }], pending: ["dbo.reading", "dbo.waiting"] }] });
+    expect(await gapsOfTick()).toEqual([]);
+
+    await failOver(shop);
+    expect(await gapsOfTick()).toEqual(["dbo.fenced", "dbo.reading"]);
+    expect(await gapsOfTick()).toEqual([]);
+  },
+);
+
+test.for(KINDS)("with %s, that gap is made once, though the reading fails", async ([, enable, kind], { start }) => {
+  const shop = await start(AZURE);
+  await shop[enable](T);
+  const { writer, gapsOfTick } = captureOf(shop, kind);
+  await gapsOfTick();
+  await writer.amend({ loads: LOADING_T });
+  await failOver(shop);
+  await expect(gapsOfTick(() => Promise.reject(new Error("cut off")))).rejects.toThrow("cut off");
+  expect(writer.head.header.number).toBe(2);
   expect(await gapsOfTick()).toEqual([]);
+});
+
+test("that gap is made once, though CDC has scanned nothing yet", async ({ start }) => {
+  const shop = await start(AZURE);
+  await shop.db.createTracked(T);
+  const { writer, gapsOfTick } = captureOf(shop);
+  await gapsOfTick();
+  await writer.amend({ loads: LOADING_T });
+  await failOver(shop);
+  expect([await gapsOfTick(), await gapsOfTick()]).toEqual([["dbo.t"], []]);
+});
+
+test("Change Tracking notices a failover between its look and its snapshot", async ({ start }) => {
+  const shop = await start(AZURE);
+  await shop.track(T);
+  await shop.db.insert("t", [0]);
+  const { writer, gapsOfTick } = captureOf(shop, TRACKING);
+  await gapsOfTick();
+  await writer.amend({ loads: LOADING_T });
+  await shop.db.insert("t", [1]);
+  await expect(gapsOfTick(() => failOver(shop))).rejects.toMatchObject(failure("source_moved"));
+  expect(await gapsOfTick()).toEqual(["dbo.t"]);
+});
+
+test("another copy is a gap in every table while a target would drop its changes as repeats", async ({ start }) => {
+  const shop = await start(AZURE);
+  await shop.track({ t: T.t, u: T.t });
+  const { reports, gapsOfTick } = captureOf(shop, TRACKING);
+  await gapsOfTick();
+  reports.set("hook", { reached: { commit: "F".repeat(20), at: "2999" } });
+  expect(await gapsOfTick()).toEqual([]);
+  await failOver(shop);
+  expect([await gapsOfTick(), await gapsOfTick()]).toEqual([["dbo.t", "dbo.u"], []]);
 });

@@ -30,13 +30,12 @@ export class CdcSource extends CatalogSource<CdcTable, Look, CdcServer> {
 
   async inspect(known: Known): Promise<Inspection> {
     const anchor = anchorOf(known.position);
-    const { look, restored, isOtherCopy } = await this.lookSince(
+    const { look, restored, resumed, isOtherCopy } = await this.lookSince(
       known,
       anchor?.witness?.lsn,
       (look) => anchor && signOfRestore(anchor, look),
     );
     const { latest } = look;
-    const resumed = restored ? undefined : known.position;
     const clock = await CommitClock.since(resumed && anchor, look, this.server);
     const end = latest ? clock.positionAt(latest) : (resumed ?? beforeFirstScan(look, clock));
     const from = resumed ?? end;

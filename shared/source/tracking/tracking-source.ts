@@ -33,12 +33,12 @@ export class TrackingSource extends CatalogSource<TrackedTable, TrackingLook, Tr
 
   async inspect(known: Known): Promise<Inspection> {
     const anchor = known.position?.anchor as TrackingAnchor | undefined;
-    const { look, restored, isOtherCopy } = await this.lookSince(
+    const { look, restored, resumed, isOtherCopy } = await this.lookSince(
       known,
       anchor?.version,
       (look) => anchor && signOfRestore(anchor, look),
     );
-    const from = (restored ? undefined : known.position) ?? positionAt(look);
+    const from = resumed ?? positionAt(look);
 
     const catalog = await this.catalogAt(look);
     let plan =
@@ -57,7 +57,7 @@ export class TrackingSource extends CatalogSource<TrackedTable, TrackingLook, Tr
     const inspection: Inspection = {
       from,
       // Until `changes` has its snapshot, whose version may be later.
-      through: idle ? { ...from, anchor: { ...(from.anchor as TrackingAnchor), copy: look.copy } } : positionAt(look),
+      through: idle ? from : positionAt(look),
       more: false,
       present: { at: look.now, fence: look.version, resolve: String },
       tables: plan.tables,
@@ -173,7 +173,8 @@ function bindTable(
 
 function requireUnmoved(tables: readonly TrackedRead[], stamp: string, look: TrackingLook, seen: TrackingLook): void {
   const expired = ({ found, binding }: TrackedRead) => (seen.minValid.get(found.objectId) ?? NO_COMMIT) > binding.from;
-  if (seen.stamp !== stamp || signOfRestore(anchorAt(look), seen) || tables.some(expired)) {
+  const isSwapped = compareLineage(look, seen) !== "same" || signOfRestore(anchorAt(look), seen);
+  if (seen.stamp !== stamp || isSwapped || tables.some(expired)) {
     throw moved("The tracked tables were altered or cleaned up as they were about to be read.");
   }
 }
