@@ -1,4 +1,5 @@
 import { createServer } from "node:http";
+import { createServer as createTcpServer } from "node:net";
 import { expect } from "vitest";
 import { listenOnLoopback } from "../../sandbox/loopback.ts";
 import { addOrders } from "../../shared/control/operations/orders.ts";
@@ -60,6 +61,19 @@ export function webhookTests(): void {
     const envelope = { bytesOf: () => Buffer.alloc(6_000_000, "1"), batchContentType: "application/json" };
     const webhook = new Webhook({ url, keys: [Buffer.alloc(32)], timeout: 5_000 }, envelope);
     for (const _ of range(1, 15)) await expect(webhook.send([{}], {})).rejects.toThrow(/413|cannot be reached/);
+  });
+
+  test("gives up at its timeout on a receiver that never finishes the TLS handshake", { timeout: 8_000 }, async ({
+    rig,
+  }) => {
+    const server = createTcpServer((socket) => socket.resume());
+    const url = new URL(`https://127.0.0.1:${await listenOnLoopback(server)}`);
+    rig.defer(() => server.close());
+    const webhook = new Webhook(
+      { url, keys: [Buffer.alloc(32)], timeout: 500 },
+      { batchContentType: "application/json" },
+    );
+    await expect(webhook.probe()).rejects.toThrow("no whole answer came in time");
   });
 
   test("uses its connections again, and states the length of each request", async ({ rig }) => {

@@ -1,5 +1,5 @@
 import { createHash, createHmac } from "node:crypto";
-import { request } from "undici";
+import { Agent, request } from "undici";
 import { accessFailure } from "../../azure/access-failures.ts";
 import { ReplicationError } from "../../model/problems.ts";
 import { isRow, keyOf, type SinkRecord } from "../sinks/records.ts";
@@ -17,11 +17,13 @@ export class Webhook implements Sender {
   readonly batch: number;
   readonly #endpoint: Endpoint;
   readonly #envelope: Envelope;
+  readonly #dispatcher: Agent;
 
   constructor(endpoint: Endpoint, envelope: Envelope) {
     this.batch = endpoint.batch;
     this.#endpoint = endpoint;
     this.#envelope = envelope;
+    this.#dispatcher = new Agent({ connectTimeout: endpoint.timeout, headersTimeout: endpoint.timeout });
   }
 
   /** One request. */
@@ -65,9 +67,11 @@ export class Webhook implements Sender {
 
     // With `fetch`, a backlog takes a sixth longer.
     const signal = AbortSignal.timeout(timeout);
-    const response = await request(url, { method: "POST", headers, body, signal, headersTimeout: 0 }).catch((error) => {
-      throw accessFailure(signal.aborted ? { name: "AbortError" } : error, "The webhook", connection);
-    });
+    const response = await request(url, { method: "POST", headers, body, signal, dispatcher: this.#dispatcher }).catch(
+      (error) => {
+        throw accessFailure(signal.aborted ? { name: "AbortError" } : error, "The webhook", connection);
+      },
+    );
     // Its body may quote rows, and may never end, so it is dropped and not waited for.
     void response.body.dump();
     const { statusCode: status, headers: answered } = response;
