@@ -1,11 +1,11 @@
 import type { CaptureState } from "../journal/journal.ts";
 import { without } from "../model/mutations.ts";
-import { type Inspection, mayRepeatAfter } from "../source/source.ts";
+import type { Inspection } from "../source/source.ts";
 import type { Report } from "../state/state.ts";
 
 const DURING_LOAD =
   "Another copy of the source database took over during the table's load, and may lack rows that were read.";
-const AFTER_RESTORE = "Another copy of the source database took over just after a restore, and may be a later backup.";
+const AFTER_RESTORE = "Another copy of the source database took over soon after a restore, and may be a later backup.";
 
 /** Another copy of the database has all that the stream has read. These are the tables for which that is not enough. */
 export function gapsOfOtherCopy(
@@ -15,7 +15,8 @@ export function gapsOfOtherCopy(
 ): Inspection["gaps"] {
   const ids = tables.map(({ table }) => table.id);
   // A later backup brings back changes that logs drop as repeats, although the load after the first restore undid them.
-  let dropsRepeats = [...reports.values()].some(({ reached }) => mayRepeatAfter(from, reached));
+  // The position's time cannot rule that out, since Change Tracking does not always tell when a commit was.
+  let dropsRepeats = [...reports.values()].some(({ reached }) => reached && from.commit < reached.commit);
   MUTATION: if (without("later-backup-loads-again")) dropsRepeats = false;
   if (dropsRepeats) return ids.map((table) => ({ table, reason: AFTER_RESTORE }));
 

@@ -4,7 +4,7 @@ import type { Json } from "../model/json.ts";
 import type { Line } from "../model/lines.ts";
 import type { Problem } from "../model/problems.ts";
 import type { Table } from "../model/tables.ts";
-import type { ServerColumn, ServerTable } from "./server.ts";
+import { NO_COMMIT, type ServerColumn, type ServerTable } from "./server.ts";
 
 /** A place in the source's stream of changes. */
 export interface Position {
@@ -23,7 +23,8 @@ export function mayRepeatAfter(
   { commit, at }: Position,
   reached: Pick<Position, "commit" | "at"> | undefined,
 ): boolean {
-  return reached !== undefined && commit < reached.commit && at <= reached.at;
+  // Before CDC's first scan, `at` is only the time of the look, and older transactions may wait to be scanned.
+  return reached !== undefined && commit < reached.commit && (commit === NO_COMMIT || at <= reached.at);
 }
 
 export interface SourceTable {

@@ -5,6 +5,7 @@ import { splitIfLarge } from "../../shared/capture/ranges/split.ts";
 import { packChanges, packRows, unpackRows } from "../../shared/journal/records.ts";
 import { splitConcealed } from "../../shared/privacy/hashed-reads.ts";
 import { Hasher } from "../../shared/privacy/hashing.ts";
+import { NO_COMMIT } from "../../shared/source/server.ts";
 import { TrackingSource } from "../../shared/source/tracking/tracking-source.ts";
 
 const columns = [
@@ -60,9 +61,11 @@ test("a table is not split while a target drops the changes that it has had befo
   const load = { to: [{ target: "hook" }], scope: { kind: "all" }, rowsEstimated: 1e6, rowsCopied: 0 };
   const reports = new Map([["hook", { reached: { commit: "5", at: "2030" } }]]);
   const chunk = { rows: 10, bytes: 1024, next: "a" };
-  const splitAt = (commit) =>
-    splitIfLarge(context, load, { table: { table }, chunk, notBefore: { commit, at: "2030" } }, reports);
+  const splitAt = (commit, at = "2030") =>
+    splitIfLarge(context, load, { table: { table }, chunk, notBefore: { commit, at } }, reports);
   expect(await splitAt("4")).toBeUndefined();
+  expect(await splitAt(NO_COMMIT, "2031")).toBeUndefined();
+  expect((await splitAt("4", "2031")).ranges).toHaveLength(2);
   expect((await splitAt("5")).ranges).toHaveLength(2);
 });
 

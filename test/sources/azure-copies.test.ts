@@ -157,12 +157,12 @@ test("Change Tracking notices a failover between its look and its snapshot", asy
   expect(await gapsOfTick()).toEqual(["dbo.t"]);
 });
 
-test("another copy is a gap in every table while a target would drop its changes as repeats", async ({ start }) => {
+test("another copy is a gap in every table while a target may drop its changes as repeats", async ({ start }) => {
   const shop = await start(AZURE);
   await shop.track({ t: T.t, u: T.t });
   const { reports, gapsOfTick } = captureOf(shop, TRACKING);
   await gapsOfTick();
-  reports.set("hook", { reached: { commit: "F".repeat(20), at: "2999" } });
+  reports.set("hook", { reached: { commit: "F".repeat(20), at: "2000" } });
   expect(await gapsOfTick()).toEqual([]);
   await failOver(shop);
   expect([await gapsOfTick(), await gapsOfTick()]).toEqual([["dbo.t", "dbo.u"], []]);
