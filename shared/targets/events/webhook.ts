@@ -65,7 +65,6 @@ export class Webhook implements Sender {
       ...(replay !== undefined && { "tailrace-replay": String(replay) }),
     };
 
-    // With `fetch`, a backlog takes a sixth longer.
     const signal = AbortSignal.timeout(timeout);
     const response = await request(url, { method: "POST", headers, body, signal, dispatcher: this.#dispatcher }).catch(
       (error) => {
